@@ -1,0 +1,74 @@
+"""The frame around every command: results on stdout, notes on stderr, exit 2 for a user's mistake."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from pipelines.errors import UserError, unknown_name
+from pipelines.progress import log
+
+USER_MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are one line, and which suggests the nearest flag."""
+
+    def __init__(self, verb: str, description: str | None) -> None:
+        super().__init__(prog=f"fewshot-tf {verb}", description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = sys.argv[1:] if args is None else list(args)
+        flags = [flag for flag in self._option_string_actions if flag.startswith("--")]
+        for word in words[: words.index("--")] if "--" in words else words:
+            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
+                raise unknown_name("flag", flag, flags)
+        return super().parse_args(words, namespace)
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    """An argparse type for whole numbers."""
+
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not minimum <= int(text) < 2**31:
+            raise argparse.ArgumentTypeError(f"needs a whole number of at least {minimum}, not '{text}'")
+        return int(text)
+
+    return whole_number
+
+
+def run_command(
+    parser: Parser, action: Callable[[argparse.Namespace], int | None], argv: Sequence[str] | None
+) -> int:
+    """Parse the flags, run the action, and return the exit code."""
+    # TensorFlow reads these when it is imported; without them it prints a dozen lines about itself.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    level, propagate = log.level, log.propagate
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        with logging_redirect_tqdm([log]):
+            return action(parser.parse_args(argv)) or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"error: {error}. Check the path, its permissions and the free space.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command to continue.", file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        log.setLevel(level)
+        log.propagate = propagate
+    return USER_MISTAKE

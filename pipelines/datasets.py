@@ -1,0 +1,90 @@
+"""The tf.data streams that training reads. Each element is a pure function of seed and step."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pipelines import randomness
+from pipelines.augment import augment
+from pipelines.episode import Episode, Table
+from pipelines.errors import UserError
+from pipelines.records import Records
+from pipelines.sampler import Sampler
+
+
+def episode_dataset(
+    table: Table, sampler: Sampler, steps: range, tasks: int = 1, augmentation: str = "none"
+) -> tf.data.Dataset:
+    """`(Episode, query labels)` for each step, `tasks` tasks at a time."""
+
+    def load(step: int) -> tuple[Episode, np.ndarray]:
+        draw = sampler.draw(step * tasks, tasks)
+        return draw.load(table), draw.query_labels.astype(np.int32)
+
+    def augmented(episode: Episode, seed: tf.Tensor) -> Episode:
+        support_seed, query_seed = tf.unstack(tf.random.split(seed))
+        return episode._replace(
+            support=augment(episode.support, augmentation, support_seed),
+            query=augment(episode.query, augmentation, query_seed),
+        )
+
+    return _stream(load, augmented, steps, randomness.root_key(sampler.seed, "augment episodes"))
+
+
+def classification_dataset(
+    records: Records, seed: int, steps: range, batch: int, augmentation: str = "none"
+) -> tf.data.Dataset:
+    """`(pictures, labels)` of the training classes, each picture once an epoch."""
+    numbers = records.pictures_in("train")
+    labels = np.searchsorted(records.classes_in("train"), records.labels[numbers]).astype(np.int32)
+
+    @functools.lru_cache(maxsize=2)
+    def order(epoch: int) -> np.ndarray:
+        return randomness.permutation(randomness.root_key(seed, f"epoch {epoch}"), len(numbers))[0]
+
+    def load(step: int) -> tuple[np.ndarray, np.ndarray]:
+        places = (divmod(place, len(numbers)) for place in range(step * batch, (step + 1) * batch))
+        chosen = np.array([order(epoch)[place] for epoch, place in places])
+        return records.read(numbers[chosen]), labels[chosen]
+
+    def augmented(pictures: tf.Tensor, step_seed: tf.Tensor) -> tf.Tensor:
+        return augment(pictures, augmentation, step_seed)
+
+    return _stream(load, augmented, steps, randomness.root_key(seed, "augment batches"))
+
+
+@contextmanager
+def plain_input_errors() -> Iterator[None]:
+    """Give back a `UserError` that was raised inside a stream, which TensorFlow wraps in its own."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if found := re.search(r"UserError: (.*)", error.message):
+            raise UserError(found[1]) from error
+        raise
+
+
+def _stream(
+    load: Callable[[int], tuple[Any, np.ndarray]],
+    augmented: Callable[[Any, tf.Tensor], Any],
+    steps: range,
+    key: np.ndarray,
+) -> tf.data.Dataset:
+    example = load(steps.start)
+    arrays = tf.nest.flatten(example)
+
+    def element(step: tf.Tensor) -> tuple[Any, tf.Tensor]:
+        tensors = tf.numpy_function(
+            lambda number: tf.nest.flatten(load(int(number))), [step], [array.dtype for array in arrays]
+        )
+        shaped = [tf.ensure_shape(tensor, array.shape) for tensor, array in zip(tensors, arrays, strict=True)]
+        inputs, labels = tf.nest.pack_sequence_as(example, shaped)
+        return augmented(inputs, tf.stack([tf.constant(key.view(np.int64)[0]), step])), labels
+
+    untraced = tf.autograph.experimental.do_not_convert(element)
+    return tf.data.Dataset.range(steps.start, steps.stop).map(untraced).prefetch(2)

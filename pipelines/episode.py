@@ -1,0 +1,82 @@
+"""The one `Episode` type, and its description by picture numbers."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+
+class Episode(NamedTuple):
+    """All that a model may see. Leading axes are `[tasks, views]`; a task's views share their classes.
+
+    An item is a picture, `[size, size, 3]` from 0 to 255, or its features, `[dim]`.
+    """
+
+    support: Any
+    """`[tasks, views, supports, *item]`"""
+    support_labels: Any
+    """One-hot `[tasks, views, supports, way]`; a row of zeros is unlabelled."""
+    support_mask: Any
+    """`[tasks, views, supports]`; 0 marks padding."""
+    query: Any
+    """`[tasks, views, queries, *item]`"""
+    query_mask: Any
+    """`[tasks, views, queries]`; 0 marks padding."""
+
+
+@dataclass(frozen=True)
+class EpisodeShape:
+    """Counts are per class: `shot` labelled and `unlabelled` further support pictures, and `query`."""
+
+    way: int = 5
+    shot: int = 1
+    query: int = 15
+    views: int = 1
+    unlabelled: int = 0
+
+    @property
+    def supports(self) -> int:
+        return self.way * (self.shot + self.unlabelled)
+
+    @property
+    def queries(self) -> int:
+        return self.way * self.query
+
+    @property
+    def pictures_per_class(self) -> int:
+        return self.views * (self.shot + self.unlabelled + self.query)
+
+
+class Table(Protocol):
+    """Items by picture number: records give pictures, and a feature table gives their features."""
+
+    def read(self, numbers: np.ndarray) -> np.ndarray: ...
+
+
+class Draw(NamedTuple):
+    """Episodes as picture numbers. Labels count within the task; -1 is unlabelled."""
+
+    classes: np.ndarray
+    """The records' class numbers, `[tasks, way]`."""
+    support: np.ndarray
+    support_labels: np.ndarray
+    query: np.ndarray
+    query_labels: np.ndarray
+
+    def load(self, table: Table) -> Episode:
+        """The model's input. The query labels stay behind."""
+        way = self.classes.shape[-1]
+        return Episode(
+            support=table.read(self.support),
+            support_labels=(self.support_labels[..., None] == np.arange(way)).astype(np.float32),
+            support_mask=np.ones(self.support.shape, np.float32),
+            query=table.read(self.query),
+            query_mask=np.ones(self.query.shape, np.float32),
+        )
+
+    def with_queries(self, slots: np.ndarray) -> "Draw":
+        """The same episodes with the queries at `slots`, `[tasks, views, kept]`, in that order."""
+        return self._replace(
+            query=np.take_along_axis(self.query, slots, axis=-1),
+            query_labels=np.take_along_axis(self.query_labels, slots, axis=-1),
+        )

@@ -1,0 +1,22 @@
+"""The one exception that means "the input is wrong", and wording shared by its messages."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """An error for a misspelt name that suggests the nearest one, or else lists them all."""
+    names = list(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+    return UserError(f"Unknown {kind} '{name}'. {remedy}")
+
+
+def some_of(items: Sequence[str], limit: int = 10) -> str:
+    """The first items, and a count of the rest."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
