@@ -13,19 +13,19 @@ from PIL import Image, ImageDraw, ImageFont
 from pipelines.framing import Framing
 from pipelines.sources.source import PictureClass, Source
 
-# No two glyphs look alike (there is no Greek Α beside A, no c beside C), so the splits share no shape.
+# Look-alikes (Greek Α beside A, c beside C) are left out, so no test class is a trained one in disguise.
 GLYPHS = {
     "train": "ABCDEGHJLMNOPSTVWXZabdefhijmnqt24679ΓΔΛΞΠΣΩαβδζηλμπσφБДИЦШЪЭЮ&#%?¶£€ßÆØ±÷¿†∞≠√∫",
     "val": "FKUgr38ΘΨεξτЖЧ@¥Þ≈",
-    "test": "QRYky5ΦγθωЫЯ§ð≤∂$Œ{№",
+    "test": "QRYk5ΦγωЫЯЛ¢§ð≤∂$Œ{№",
 }
 FONTS = (
     *(f"DejaVuSans{face}" for face in ("", "-Bold", "-Oblique", "-BoldOblique")),
     *(f"DejaVuSansMono{face}" for face in ("", "-Bold", "-Oblique", "-BoldOblique")),
     *(f"DejaVuSerif{face}" for face in ("", "-Bold", "-Italic", "-BoldItalic")),
-    *(f"STIXGeneral{face}" for face in ("", "Bol", "Italic")),
+    *(f"STIXGeneral{face}" for face in ("", "Bol")),
 )
-PICTURES_PER_CLASS = 60
+PICTURES_PER_CLASS = 6 * len(FONTS)
 CANVAS = 96
 DRAWING_VERSION = 1
 
