@@ -1,72 +1,156 @@
 """Turning a source into records, once."""
 
+import glob
 import hashlib
-import json
-from dataclasses import asdict
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from pipelines.duplicates import find_duplicates
+from pipelines.errors import UserError, some_of
 from pipelines.framing import Framing
-from pipelines.progress import log, progress_bar
-from pipelines.records import INDEX, INDEX_ROW, MANIFEST, NAMES, RECORDS_FORMAT, Records
+from pipelines.progress import log
+from pipelines.records import INDEX, MANIFEST, NAMES, SHARD_PATTERN, Records, holds_records
 from pipelines.sources import DataSpec
-from pipelines.sources.source import Source
-from pipelines.storage import cache_folder, replacing, write_json
-from pipelines.tfrecord import encode_record
+from pipelines.storage import PARTIAL_PREFIX, cache_folder, replacing
+from pipelines.tfds_metadata import TFDS_FILES
+from pipelines.writing import write_records
 
-PICTURES_PER_SHARD = 4096
+# Raised whenever the same files would give other records, so that older ones are made again.
+PREPARATION_VERSION = 2
+LARGEST_SIZE = 1024
 
 
 def open_records(
     data: str, framing: Framing | None = None, *, split_seed: int = 0, skip_unreadable: bool = False
 ) -> Records:
     """The records of `--data`, prepared now if they are missing or stale."""
-    spec = DataSpec.parse(data)
+    records = prepare_records(
+        DataSpec.parse(data), framing, split_seed=split_seed, skip_unreadable=skip_unreadable
+    )
+    for note in records.notes:
+        log.warning("%s", note)
+    if records.benchmark == "custom" and (leaks := find_duplicates(records).across_splits):
+        log.warning(
+            "Some pictures are in more than one split (%d), which flatters the results. 'prepare' lists them.",
+            len(leaks),
+        )
+    return records
+
+
+def prepare_records(
+    spec: DataSpec,
+    framing: Framing | None = None,
+    *,
+    out: Path | None = None,
+    split_seed: int = 0,
+    skip_unreadable: bool = False,
+) -> Records:
+    """Records in `out`, or else in the cache. Those already there are kept if the source is unchanged."""
     framing = framing or spec.framing
+    if spec.kind == "records":
+        return _prepared_earlier(Path(spec.location), framing, split_seed, out)
+    if not 1 <= framing.size <= LARGEST_SIZE:
+        raise UserError(
+            f"Records hold pictures of up to {LARGEST_SIZE} px, not {framing.size}. Change --size."
+        )
+    split_seed = split_seed if spec.benchmark == "custom" else 0
+    settings = _key(PREPARATION_VERSION, str(spec), framing.size, float(framing.crop), split_seed)
+    folder = (out or cache_folder("records") / f"{spec.benchmark}-{framing.size}px-{settings}").resolve()
+    if spec.contains(folder):
+        remedy = "Choose another --out" if out else "Set FEWSHOT_TF_CACHE to a folder outside it"
+        raise UserError(
+            f"The records would go to {folder}, inside the data, which is never written to. {remedy}."
+        )
     source = spec.read(split_seed)
-    fingerprint = source.fingerprint()
-    key = hashlib.sha256(repr((str(spec), framing, split_seed)).encode()).hexdigest()[:12]
-    folder = cache_folder("records") / f"{spec.kind}-{framing.size}px-{key}"
-    with FileLock(f"{folder}.lock"):
-        if (folder / MANIFEST).exists():
-            records = Records(folder)
-            if records.manifest["fingerprint"] == fingerprint:
-                return records
-            log.info("%s has changed since its records were made; preparing them again.", spec)
+    fingerprint = _key(settings, source.fingerprint())
+    with _locked(folder):
+        if records := _still_valid(folder, spec, fingerprint, is_cache=not out):
+            return records
+        if out:
+            _check_replaceable(folder)
+        for leftover in folder.parent.glob(f"{PARTIAL_PREFIX}{'?' * 8}-{glob.escape(folder.name)}"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        origin = {"benchmark": spec.benchmark, "split_seed": split_seed, "fingerprint": fingerprint}
         with replacing(folder) as partial:
-            _write_records(partial, source, framing, fingerprint, spec.benchmark)
-    return Records(folder)
+            partial.mkdir()
+            spool = partial / "spool"
+            write_records(partial, source.unpacked(spool), framing, skip_unreadable, origin)
+            spool.unlink(missing_ok=True)
+        return Records(folder)
 
 
-def _write_records(folder: Path, source: Source, framing: Framing, fingerprint: str, benchmark: str) -> None:
-    folder.mkdir()
-    labelled = [(label, picture) for label, group in enumerate(source.classes) for picture in group.pictures]
-    index = np.zeros(len(labelled), INDEX_ROW)
-    shards = []
-    with progress_bar("Preparing records", len(labelled), "picture") as bar:
-        for shard, first in enumerate(range(0, len(labelled), PICTURES_PER_SHARD)):
-            shards.append(f"pictures-{shard:05d}.tfrecord")
-            with (folder / shards[-1]).open("wb") as file:
-                for row, (label, picture) in enumerate(labelled[first : first + PICTURES_PER_SHARD], first):
-                    pixels = picture.read(framing).tobytes()
-                    record = encode_record(pixels, label, picture.name)
-                    pixel_hash = int.from_bytes(hashlib.sha256(pixels).digest()[:8])
-                    index[row] = (shard, file.tell(), len(record), label, pixel_hash)
-                    file.write(record)
-                    bar.update()
-    np.save(folder / INDEX, index)
-    (folder / NAMES).write_text(json.dumps([picture.name for _, picture in labelled]), encoding="utf-8")
-    classes = [{"name": c.name, "split": c.split, "count": len(c.pictures)} for c in source.classes]
-    digest = hashlib.sha256(json.dumps(classes).encode() + index["hash"].tobytes()).hexdigest()
-    manifest = {
-        "format": RECORDS_FORMAT,
-        "benchmark": benchmark,
-        "framing": asdict(framing),
-        "fingerprint": fingerprint,
-        "digest": digest,
-        "shards": shards,
-        "classes": classes,
-    }
-    write_json(folder / MANIFEST, manifest)
+def _prepared_earlier(folder: Path, framing: Framing, split_seed: int, out: Path | None) -> Records:
+    if out and out.resolve() != folder:
+        raise UserError(f"{folder} holds records already. Leave out --out, and copy the folder to move them.")
+    records = Records(folder)
+    if records.framing != framing:
+        held, wanted = (
+            f"{f.size} px (from {f.crop:.0%} of the short side)" for f in (records.framing, framing)
+        )
+        raise UserError(
+            f"{folder} holds pictures of {held}, but {wanted} is needed. "
+            f"Give the original pictures as the data, or prepare them again with --size {framing.size}."
+        )
+    if split_seed not in (0, records.manifest.get("split_seed", 0)):
+        log.warning(
+            "--split-seed has no effect: the classes of %s were divided when it was prepared.", folder
+        )
+    return records
+
+
+def _still_valid(folder: Path, spec: DataSpec, fingerprint: str, is_cache: bool) -> Records | None:
+    if not holds_records(folder):
+        return None
+    try:
+        records = Records(folder)
+    except UserError as error:
+        if not is_cache:
+            raise
+        log.warning("%s Doing that now.", error)
+        return None
+    if records.manifest["fingerprint"] != fingerprint:
+        log.info("The records in %s no longer match %s; preparing them again.", folder, spec)
+        return None
+    return records
+
+
+def _check_replaceable(folder: Path) -> None:
+    """Only an empty folder, or one of nothing but records, may be replaced."""
+    if not folder.exists():
+        return
+    if not folder.is_dir() or folder == Path.cwd():
+        raise UserError(f"{folder} is a file or the working folder. Give --out the name of a new folder.")
+    ours = {MANIFEST, INDEX, NAMES, *TFDS_FILES, *(shard.name for shard in folder.glob(SHARD_PATTERN))}
+    expendable = {".DS_Store", *(ours if holds_records(folder) else ())}
+    if others := sorted(path.name for path in folder.iterdir() if path.name not in expendable):
+        raise UserError(
+            f"{folder} holds files that are not records ({some_of(others, 3)}). "
+            "Give --out a new or empty folder, or move them away."
+        )
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The lock lies in the cache, so that nothing is left beside a folder of the user's."""
+    lock = FileLock(cache_folder("locks") / f"{_key(str(folder))}.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        log.info("Waiting for another process that is preparing %s.", folder)
+        lock.acquire()
+    except OSError as error:
+        raise UserError(
+            f"The cache {cache_folder('')} cannot be written ({error.strerror}). Set FEWSHOT_TF_CACHE to another folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -1,9 +1,11 @@
 """Reading prepared records by offset, so that a set larger than memory needs no second path."""
 
 import functools
+import hashlib
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from pipelines.tfrecord import pixels_of
 
 RECORDS_FORMAT = 1
 MANIFEST, INDEX, NAMES = "manifest.json", "index.npy", "names.json"
+MANIFEST_KEYS = {"benchmark", "framing", "fingerprint", "digest", "shards", "classes"}
+SHARD_PATTERN = "pictures-*.tfrecord*"
 INDEX_ROW = np.dtype(
     [("shard", "<u4"), ("offset", "<u8"), ("length", "<u4"), ("label", "<u4"), ("hash", "<u8")]
 )
@@ -24,16 +28,18 @@ class Records:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.manifest = read_versioned_json(folder / MANIFEST, RECORDS_FORMAT)
+        self.manifest = read_manifest(folder)
         self.framing = Framing(**self.manifest["framing"])
         self.digest: str = self.manifest["digest"]
         self.benchmark: str = self.manifest["benchmark"]
+        self.notes: list[str] = self.manifest.get("notes", [])
         classes = self.manifest["classes"]
         self.class_names: list[str] = [group["name"] for group in classes]
         self.class_splits = np.array([group["split"] for group in classes])
         self.class_counts = np.array([group["count"] for group in classes])
         self.class_starts = np.cumsum(self.class_counts) - self.class_counts
-        self._index = np.load(folder / INDEX)
+        self._index = self._load_index()
+        self._check_shard_sizes()
 
     def __len__(self) -> int:
         return len(self._index)
@@ -51,7 +57,10 @@ class Records:
     @functools.cached_property
     def names(self) -> list[str]:
         """Each picture's path within its source."""
-        return json.loads((self.folder / NAMES).read_text(encoding="utf-8"))
+        try:
+            return json.loads((self.folder / NAMES).read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise _damaged(self.folder / NAMES) from error
 
     def classes_in(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.class_splits == split)
@@ -66,11 +75,73 @@ class Records:
         pictures = np.empty((len(rows), size * size * 3), np.uint8)
         for shard in np.unique(rows["shard"]):
             path = self.folder / self.manifest["shards"][shard]
-            with path.open("rb", buffering=0) as file:
-                for slot in np.flatnonzero(rows["shard"] == shard):
-                    record = os.pread(file.fileno(), rows["length"][slot], rows["offset"][slot])
-                    pixels = pixels_of(record, pictures.shape[1])
-                    if pixels is None:
-                        raise UserError(f"{path} is damaged. Delete {self.folder} and prepare it again.")
-                    pictures[slot] = np.frombuffer(pixels, np.uint8)
+            slots = np.flatnonzero(rows["shard"] == shard)
+            try:
+                with path.open("rb", buffering=0) as file:
+                    for slot, (_, offset, length, _, expected) in zip(
+                        slots, rows[slots].tolist(), strict=True
+                    ):
+                        pixels = pixels_of(os.pread(file.fileno(), length, offset), pictures.shape[1])
+                        # The hash also notices sound records that replaced these while they were in use.
+                        if pixels is None or pixel_hash(pixels) != expected:
+                            raise _damaged(path)
+                        pictures[slot] = np.frombuffer(pixels, np.uint8)
+            except OSError as error:
+                raise _damaged(path) from error
         return pictures.reshape(*numbers.shape, size, size, 3)
+
+    def _load_index(self) -> np.ndarray:
+        path = self.folder / INDEX
+        try:
+            index = np.load(path)
+        except Exception as error:  # NumPy parses the file's header as Python
+            raise _damaged(path) from error
+        if (
+            index.dtype != INDEX_ROW
+            or not np.array_equal(index["label"], np.arange(len(self.class_counts)).repeat(self.class_counts))
+            or index["shard"].max() >= len(self.manifest["shards"])
+            or content_digest(self.manifest["classes"], index) != self.digest
+        ):
+            raise _damaged(path, MANIFEST)
+        return index
+
+    def _check_shard_sizes(self) -> None:
+        """An interrupted copy is found now, not hours into training."""
+        sizes = np.bincount(self._index["shard"], self._index["length"], len(self.manifest["shards"]))
+        for name, size in zip(self.manifest["shards"], sizes, strict=True):
+            if not (path := self.folder / name).is_file() or path.stat().st_size != size:
+                raise _damaged(path)
+
+
+def holds_records(folder: Path) -> bool:
+    """Whether a folder is, or once was, a records folder."""
+    return any(os.path.isfile(folder / name) for name in (MANIFEST, INDEX)) and any(
+        folder.glob(SHARD_PATTERN)
+    )
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_versioned_json(folder / MANIFEST, RECORDS_FORMAT)
+    if not (
+        manifest.keys() >= MANIFEST_KEYS
+        and set(manifest["framing"]) == {"size", "crop"}
+        and all(set(group) >= {"name", "split", "count"} for group in manifest["classes"])
+    ):
+        raise _damaged(folder / MANIFEST)
+    return manifest
+
+
+def pixel_hash(pixels: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(pixels).digest()[:8])
+
+
+def content_digest(classes: list[dict[str, Any]], index: np.ndarray) -> str:
+    """Equal for records that give the same episodes, wherever and whenever they were made."""
+    return hashlib.sha256(json.dumps(classes).encode() + index["hash"].tobytes()).hexdigest()
+
+
+def _damaged(path: Path, *or_else: str) -> UserError:
+    return UserError(
+        f"{' or '.join([str(path), *or_else])} is damaged, missing or has changed while in use. "
+        f"Delete {path.parent} and prepare the data again."
+    )

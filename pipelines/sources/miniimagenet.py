@@ -1,23 +1,30 @@
-"""miniImageNet as `images/*.jpg` with Ravi and Larochelle's `split/{train,val,test}.csv`."""
+"""miniImageNet: `images/` with Ravi and Larochelle's three tables, or a folder for each class."""
 
-import csv
 from collections import defaultdict
 from pathlib import Path
 
 from pipelines.errors import UserError
-from pipelines.sources.source import SPLITS, PictureClass, PictureFile, Source
+from pipelines.sources.class_splits import StandardSplit
+from pipelines.sources.copies import folder_holding, imagenet_class, pictures_by_class
+from pipelines.sources.source import SPLITS, PictureFile, Source
+from pipelines.sources.table import list_table
+
+LAYOUT = "images/ with split/train.csv, val.csv and test.csv, or a folder for each WordNet id"
 
 
 def read_miniimagenet(root: Path) -> Source:
-    classes = []
+    standard = StandardSplit("miniimagenet")
+    tables = folder_holding("train.csv", root / "split", root / "splits", root)
+    if tables is None or not (root / "images").is_dir():
+        return standard.source(root, pictures_by_class(root, imagenet_class), LAYOUT)
+    pictures = defaultdict(list)
     for split in SPLITS:
-        table = root / "split" / f"{split}.csv"
-        if not table.is_file():
-            raise UserError(f"{table} is missing. Name the folder that holds images/ and split/.")
-        files = defaultdict(list)
-        with table.open(encoding="utf-8-sig", newline="") as rows:
-            for row in csv.DictReader(rows):
-                files[row["label"]].append(f"images/{row['filename']}")
-        for label, names in sorted(files.items()):
-            classes.append(PictureClass(label, split, [PictureFile(n, f"{root}/{n}") for n in sorted(names)]))
-    return Source(classes)
+        table = tables / f"{split}.csv"
+        for file in list_table(table, root / "images"):
+            if standard.split_of.get(file.label) != split:
+                raise UserError(
+                    f"{table} lists '{file.label}', which is not one of Ravi and Larochelle's {split} classes. "
+                    "Use their tables, or give a CSV of path, label and split without 'miniimagenet:'."
+                )
+            pictures[file.label].append(PictureFile(f"images/{file.name}", file.path))
+    return standard.source(root, pictures, LAYOUT)

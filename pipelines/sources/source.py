@@ -4,11 +4,11 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.pictures import read_picture
 
@@ -16,6 +16,8 @@ SPLITS = ("train", "val", "test")
 
 
 class Picture(Protocol):
+    """Pictures are sent to worker processes, so they are small and can be pickled."""
+
     @property
     def name(self) -> str:
         """Its path within the source."""
@@ -24,23 +26,18 @@ class Picture(Protocol):
         """Cheap to get, and different whenever the picture is."""
 
     def read(self, framing: Framing) -> np.ndarray:
-        """The picture as uint8 `[size, size, 3]`."""
+        """The picture as uint8 `[size, size, 3]`, or else `UnreadablePicture`."""
 
 
 class PictureFile(NamedTuple):
     name: str
     path: str
-    quarter_turns: int = 0
 
     def stamp(self) -> str:
-        try:
-            status = os.stat(self.path)
-        except OSError as error:
-            raise UserError(f"{self.path} is listed but cannot be found. Restore it.") from error
-        return f"{status.st_size}:{status.st_mtime_ns}"
+        return file_stamp(self.path)
 
     def read(self, framing: Framing) -> np.ndarray:
-        return np.rot90(read_picture(self.path, framing), self.quarter_turns)
+        return read_picture(self.path, framing)
 
 
 @dataclass(frozen=True)
@@ -52,13 +49,27 @@ class PictureClass:
 
 @dataclass(frozen=True)
 class Source:
+    """Classes are listed split by split. The notes are told to whoever uses the records."""
+
     classes: Sequence[PictureClass]
     notes: Sequence[str] = ()
 
     def fingerprint(self) -> str:
         """Changes when a class, a split or a picture does, so that stale records are noticed."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(repr(self.notes).encode())
         for group in self.classes:
             lines = [group.name, group.split, *(f"{p.name}:{p.stamp()}" for p in group.pictures)]
             digest.update(repr(lines).encode())
         return digest.hexdigest()
+
+    def unpacked(self, spool: Path) -> "Source":
+        """Itself; a `PackedSource` has work to do here."""
+        return self
+
+
+def file_stamp(path: str | Path) -> str:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return "missing"  # reading it will say so, together with every other unreadable file
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_mode}"

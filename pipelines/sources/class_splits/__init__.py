@@ -1,0 +1,46 @@
+"""The benchmarks' standard divisions of classes, and the check of a copy against them."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+
+from pipelines.errors import UserError, some_of
+from pipelines.sources.source import SPLITS, Picture, PictureClass, Source
+
+
+class StandardSplit:
+    def __init__(self, benchmark: str) -> None:
+        self.benchmark = benchmark
+        self._splits = tomllib.loads((resources.files(__name__) / f"{benchmark}.toml").read_text("utf-8"))
+        self.split_of: dict[str, str] = {
+            name: split for split in SPLITS for name in self._splits[split]["classes"]
+        }
+
+    def source(self, place: Path | str, pictures: Mapping[str, Sequence[Picture]], layout: str) -> Source:
+        """The standard classes among `pictures`. `layout` describes a sound copy, for the message."""
+        if missing := [name for name in self.split_of if not pictures.get(name)]:
+            raise UserError(
+                f"{place} lacks {len(missing):,} of the {len(self.split_of):,} classes of {self.benchmark}: "
+                f"{some_of(missing, 5)}. Name a folder that holds {layout}; "
+                f"or leave out '{self.benchmark}:' to use these pictures as a set of your own."
+            )
+        classes = [
+            PictureClass(name, split, sorted(pictures[name], key=lambda picture: picture.name))
+            for name, split in self.split_of.items()
+        ]
+        return Source(classes, self.count_notes(classes))
+
+    def count_notes(self, classes: Sequence[PictureClass]) -> list[str]:
+        """Says so if a split has more or fewer pictures than the standard."""
+        differences = []
+        for split in SPLITS:
+            found = sum(len(group.pictures) for group in classes if group.split == split)
+            if found != (expected := self._splits[split]["pictures"]):
+                differences.append(f"{found:,} {split} pictures instead of {expected:,}")
+        if not differences:
+            return []
+        return [
+            f"This copy of {self.benchmark} has {', '.join(differences)}. "
+            "Its results cannot be compared with published ones."
+        ]

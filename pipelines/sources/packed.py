@@ -1,0 +1,95 @@
+"""Sources that keep many pictures in one file, and are opened only when records must be made."""
+
+import hashlib
+import io
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from pipelines.errors import UserError
+from pipelines.framing import Framing
+from pipelines.pictures import framed, opened
+from pipelines.sources.source import Source, file_stamp
+
+
+class SpooledPicture(NamedTuple):
+    name: str
+    spool: str
+    offset: int
+    length: int
+
+    def stamp(self) -> str:
+        return f"{file_stamp(self.spool)}:{self.offset}"
+
+    def read(self, framing: Framing) -> np.ndarray:
+        with open(self.spool, "rb") as file:
+            file.seek(self.offset)
+            content = file.read(self.length)
+        with opened(io.BytesIO(content), self.name) as picture:
+            return framed(picture, framing)
+
+
+class Spool:
+    """A temporary file that holds a source's pictures while they are sorted into classes."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def add(self, name: str, picture: bytes | np.ndarray) -> SpooledPicture:
+        """Keep the bytes of a picture file, or uint8 pixels `[height, width]` or `[height, width, channels]`."""
+        if isinstance(picture, np.ndarray):
+            encoded = io.BytesIO()
+            pixels = picture[..., 0] if picture.shape[2:] == (1,) else picture
+            Image.fromarray(pixels).save(encoded, "PNG", compress_level=0)
+            picture = encoded.getvalue()
+        offset = self._file.tell()
+        self._file.write(picture)
+        return SpooledPicture(name, self._file.name, offset, len(picture))
+
+
+@dataclass(frozen=True)
+class PackedSource:
+    files: Sequence[Path]
+    unpack: Callable[[Spool], Source]
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr([(str(f), file_stamp(f)) for f in self.files]).encode()).hexdigest()
+
+    def unpacked(self, spool: Path) -> Source:
+        with open(spool, "wb") as file:
+            return self.unpack(Spool(file))
+
+
+@contextmanager
+def as_published(*files: Path) -> Iterator[None]:
+    """Turns a failure to make sense of a benchmark's files into a message that names them."""
+    try:
+        yield
+    except (pickle.UnpicklingError, EOFError, FileNotFoundError, LookupError, ValueError, TypeError) as error:
+        raise UserError(
+            f"{' or '.join(map(str, files))} is missing, damaged or not as published ({error}). "
+            "Download it again."
+        ) from error
+
+
+def load_arrays(path: Path) -> Any:
+    """A pickle of plain values and NumPy arrays. Anything else could run code, and is refused."""
+    with as_published(path), path.open("rb") as file:
+        return _ArrayUnpickler(file, encoding="latin1").load()
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core", "numpy._core")
+        if f"{module}.{name}" not in (
+            *("numpy.ndarray", "numpy.dtype", "numpy._core.multiarray._reconstruct"),
+            *("numpy._core.multiarray.scalar", "numpy._core.numeric._frombuffer", "_codecs.encode"),
+        ):
+            raise pickle.UnpicklingError(f"it holds a {module}.{name}")
+        return super().find_class(module, name)
