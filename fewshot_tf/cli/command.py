@@ -52,7 +52,8 @@ def run_command(
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
-    level, propagate = log.level, log.propagate
+    level, propagate, notes = log.level, log.propagate, logging.StreamHandler()
+    log.addHandler(notes)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
@@ -69,6 +70,7 @@ def run_command(
         print("Interrupted. Run the same command to continue.", file=sys.stderr)
         return INTERRUPTED
     finally:
+        log.removeHandler(notes)
         log.setLevel(level)
         log.propagate = propagate
     return USER_MISTAKE

@@ -1,0 +1,38 @@
+"""The `fewshot-tf` command, which starts each verb by its module's name."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from pipelines.errors import unknown_name
+
+VERBS = {
+    "train": ("fewshot_tf.train", "train, test and export a few-shot method"),
+    "prepare": ("fewshot_tf.prepare", "turn pictures into records, and summarise them"),
+    "evaluate": ("fewshot_tf.evaluate", "score runs, side by side on the same episodes"),
+    "audit": ("fewshot_tf.audit", "look for leaks in a run's result"),
+    "report": ("fewshot_tf.report", "write runs' tables and figures as one page"),
+    "fit": ("fewshot_tf.fit", "make a classifier from a few photos a class"),
+    "predict": ("fewshot_tf.predict", "label pictures with a classifier"),
+    "export": ("fewshot_tf.export", "publish the next version for TF Serving"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    verb, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if verb in VERBS:
+        return importlib.import_module(VERBS[verb][0]).main(rest)
+    if verb == "--version":
+        print(metadata.version("fewshot-tf"))
+    elif verb in ("-h", "--help"):
+        print("usage: fewshot-tf COMMAND [--help]\n")
+        print(*(f"  {name:<10}{summary}" for name, (_, summary) in VERBS.items()), sep="\n")
+    else:
+        print(f"error: {unknown_name('command', verb, VERBS)}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

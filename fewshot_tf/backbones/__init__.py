@@ -1,0 +1,35 @@
+"""Backbones by name. Listing them imports no TensorFlow."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pipelines.framing import Framing
+
+if TYPE_CHECKING:
+    from fewshot_tf.backbones.backbone import Backbone
+
+
+class BackboneEntry(NamedTuple):
+    path: str
+    arguments: dict[str, Any]
+    framing: Framing | None = None
+    """What a pretrained backbone expects; None for one that is trained here."""
+    has_seen: tuple[str, ...] = ()
+    """Benchmarks whose test pictures overlap a pretrained backbone's own training data."""
+
+    @property
+    def pretrained(self) -> bool:
+        return self.framing is not None
+
+
+BACKBONES = {
+    "conv4-64": BackboneEntry("conv4:Conv4", {"widths": (64, 64, 64, 64)}),
+    "conv4-512": BackboneEntry("conv4:Conv4", {"widths": (96, 128, 256, 512)}),
+    "resnet12": BackboneEntry("resnet12:ResNet12", {"widths": (64, 160, 320, 640), "drop_rate": 0.1}),
+    "resnet12-narrow": BackboneEntry("resnet12:ResNet12", {"widths": (64, 128, 256, 64), "drop_rate": 0.0}),
+}
+
+
+def make_backbone(name: str, ink: bool = False) -> "Backbone":
+    entry = BACKBONES[name]
+    return pkgutil.resolve_name(f"{__name__}.{entry.path}")(**entry.arguments, ink=ink, name="backbone")

@@ -1,0 +1,37 @@
+"""Conv4-64 (Vinyals et al., 2016) and Conv4-512 (Gidaris et al., 2019)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from fewshot_tf.backbones.backbone import Backbone, Shape
+from fewshot_tf.backbones.conv_norm import ConvNorm
+from fewshot_tf.backbones.torch_weights import TorchWeights
+
+
+class Conv4(Backbone):
+    """Four blocks of convolution, batch normalisation, ReLU and 2×2 max-pooling."""
+
+    def __init__(self, widths: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.blocks = [ConvNorm(width, name=f"block{number}") for number, width in enumerate(widths, 1)]
+
+    def build(self, input_shape: Shape) -> None:
+        channels = input_shape[-1]
+        for block in self.blocks:
+            block.build((None, None, None, channels))
+            channels = block.filters
+
+    def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
+        for block in self.blocks:
+            # Pooling first gives the same values, and leaves ReLU a quarter of the data.
+            inputs = tf.nn.relu(tf.nn.max_pool2d(block(inputs, training=training), 2, 2, "VALID"))
+        return inputs
+
+    def pool(self, maps: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(maps, axis=[1, 2])
+
+    def load_torch(self, weights: TorchWeights) -> None:
+        for number, block in enumerate(self.blocks):
+            block.load_torch(weights, f"encoder.{number}.0", f"encoder.{number}.1")

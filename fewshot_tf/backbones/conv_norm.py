@@ -1,0 +1,75 @@
+"""A convolution and its batch normalisation as one layer, which is where the training speed comes from."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from fewshot_tf.backbones.backbone import Shape
+from fewshot_tf.backbones.torch_weights import TorchWeights
+
+MOMENTUM, EPSILON = 0.9, 1e-5
+
+
+class ConvNorm(keras.layers.Layer):
+    """Convolution, then batch normalisation with PyTorch's constants, in the dtype of its input.
+
+    There is no bias, which normalisation would cancel. One replica trains with TensorFlow's fused
+    kernel; several share their statistics. At test time the normalisation is folded into the kernel.
+    """
+
+    def __init__(self, filters: int, kernel_size: int = 3, stride: int = 1, **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.filters, self.kernel_size, self.stride = filters, kernel_size, stride
+
+    def build(self, input_shape: Shape) -> None:
+        kernel_shape = (self.kernel_size, self.kernel_size, input_shape[-1], self.filters)
+        as_in_torch = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
+        self.kernel = self.add_weight(kernel_shape, as_in_torch, name="kernel")
+        self.gamma = self.add_weight((self.filters,), "ones", name="gamma")
+        self.beta = self.add_weight((self.filters,), "zeros", name="beta")
+        statistic = {"shape": (self.filters,), "trainable": False, "aggregation": "only_first_replica"}
+        self.moving_mean = self.add_weight(initializer="zeros", name="moving_mean", **statistic)
+        self.moving_variance = self.add_weight(initializer="ones", name="moving_variance", **statistic)
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:
+            scale = self.gamma * tf.math.rsqrt(self.moving_variance + EPSILON)
+            offset = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
+            return tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset)
+        alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+        normalise = self._normalise_fused if alone else self._normalise_synchronised
+        outputs, mean, variance = normalise(self._convolve(inputs, self.kernel.value))
+        self.moving_mean.assign(MOMENTUM * self.moving_mean + (1 - MOMENTUM) * mean)
+        self.moving_variance.assign(MOMENTUM * self.moving_variance + (1 - MOMENTUM) * variance)
+        return outputs
+
+    def load_torch(self, weights: TorchWeights, convolution: str, norm: str) -> None:
+        """Read a `Conv2d` and a `BatchNorm2d`. A convolution's bias moves into the moving mean."""
+        rows, columns, inputs, filters = self.kernel.shape
+        kernel = weights.take(f"{convolution}.weight", (filters, inputs, rows, columns))
+        bias = weights.take(f"{convolution}.bias", (filters,)) if f"{convolution}.bias" in weights else 0
+        self.kernel.assign(kernel.transpose(2, 3, 1, 0))
+        self.gamma.assign(weights.take(f"{norm}.weight", (filters,)))
+        self.beta.assign(weights.take(f"{norm}.bias", (filters,)))
+        self.moving_mean.assign(weights.take(f"{norm}.running_mean", (filters,)) - bias)
+        self.moving_variance.assign(weights.take(f"{norm}.running_var", (filters,)))
+
+    def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        # With a stride, TensorFlow's "SAME" pads one side more than the other; PyTorch pads evenly.
+        margin = [self.kernel_size // 2] * 2
+        padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]
+        return tf.nn.conv2d(inputs, tf.cast(kernel, inputs.dtype), self.stride, padding)
+
+    def _normalise_fused(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        return tf.compat.v1.nn.fused_batch_norm(maps, self.gamma.value, self.beta.value, epsilon=EPSILON)
+
+    def _normalise_synchronised(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        replicas = tf.distribute.get_replica_context()
+        values = tf.cast(maps, tf.float32)
+        mean = replicas.all_reduce("MEAN", tf.reduce_mean(values, [0, 1, 2]))
+        variance = replicas.all_reduce("MEAN", tf.reduce_mean(tf.square(values - mean), [0, 1, 2]))
+        outputs = (values - mean) * (self.gamma * tf.math.rsqrt(variance + EPSILON)) + self.beta
+        count = tf.cast(tf.size(values) // self.filters * replicas.num_replicas_in_sync, tf.float32)
+        # The fused kernel, like PyTorch, keeps the unbiased variance.
+        return tf.cast(outputs, maps.dtype), mean, variance * count / tf.maximum(count - 1, 1)

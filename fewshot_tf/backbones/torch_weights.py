@@ -1,0 +1,53 @@
+"""A safetensors file with PyTorch's names, checked tensor by tensor as a backbone reads it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, in which weights are often saved)
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from pipelines.errors import UserError, some_of
+
+
+class TorchWeights:
+    """Hands out tensors, and notes every missing or misshapen one so that one message names them all."""
+
+    def __init__(self, tensors: dict[str, np.ndarray]) -> None:
+        self._tensors = tensors
+        self.faults: list[str] = []
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors
+
+    def take(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        tensor = self._tensors.get(name)
+        if tensor is None:
+            self.faults.append(f"{name} is missing")
+        elif tensor.shape != tuple(shape):
+            self.faults.append(f"{name} has shape {tensor.shape}, not {tuple(shape)}")
+        elif not np.isfinite(tensor).all():
+            self.faults.append(f"{name} holds NaN or infinity")
+        else:
+            return tensor.astype(np.float32)
+        return np.zeros(shape, np.float32)
+
+
+@contextmanager
+def torch_weights(path: Path, backbone: str) -> Iterator[TorchWeights]:
+    """Open the file for a backbone to read; afterwards, refuse it if anything did not fit."""
+    try:
+        weights = TorchWeights(load_file(path))
+    except (OSError, SafetensorError) as error:
+        raise UserError(
+            f"{path} cannot be read as safetensors ({error}). Save PyTorch weights with "
+            "safetensors.torch.save_file; pickled files are never loaded."
+        ) from error
+    yield weights
+    if weights.faults:
+        raise UserError(
+            f"{path} does not fit {backbone} in {len(weights.faults)} tensors: {some_of(weights.faults, 4)}. "
+            "Name the --backbone that it was saved from, or another file."
+        )

@@ -1,0 +1,65 @@
+"""Accuracy over many episodes, scored as batched tensors."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.layers.heads import make_head
+from fewshot_tf.methods.model import FewShotModel
+from fewshot_tf.runs.defaults import default_temperature
+from pipelines.episode import Draw, Episode, EpisodeShape, Table
+from pipelines.sampler import Sampler
+
+Predict = Callable[[Episode], Any]
+"""From an `Episode` to logits, `[tasks, views, queries, way]`."""
+
+VALUES_PER_BATCH = 2_000_000
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function as a graph that is traced once for any number of tasks."""
+    graphs: dict[str, Callable[..., Any]] = {}
+
+    def run(*arguments: Any) -> Any:
+        specs = tf.nest.map_structure(lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), arguments)
+        if (key := repr(specs)) not in graphs:
+            graphs[key] = tf.function(function, input_signature=specs, autograph=False)
+        return tf.nest.map_structure(np.asarray, graphs[key](*arguments))
+
+    return run
+
+
+def model_predictor(model: FewShotModel) -> Predict:
+    return compiled(lambda episode: model(episode).logits)
+
+
+def head_predictor(name: str, model: FewShotModel, shot: int) -> Predict:
+    """A head that needs no training, on the backbone's own features."""
+    head = make_head(name, default_temperature(name, model.spec.backbone, shot))
+    head.build(Episode((None, None, None, model.dim), None, None, None, None))
+    head.centre.assign(model.head.centre)
+    return compiled(lambda episode: head(episode))
+
+
+def tasks_per_batch(shape: EpisodeShape, item_values: int) -> int:
+    """As many tasks as keep a batch, and the matrices between its items, to a few megabytes."""
+    items = shape.supports + shape.queries
+    return max(1, VALUES_PER_BATCH // (shape.views * items * max(item_values, items)))
+
+
+def predicted_labels(predict: Predict, table: Table, draw: Draw) -> np.ndarray:
+    return np.asarray(predict(draw.load(table))).argmax(axis=-1)
+
+
+def accuracies(predict: Predict, table: Table, draws: Iterable[Draw]) -> np.ndarray:
+    """Each task's accuracy, in per cent."""
+    hits = (predicted_labels(predict, table, draw) == draw.query_labels for draw in draws)
+    return 100 * np.concatenate([hit.mean(axis=(1, 2)) for hit in hits])
+
+
+def sampled_accuracies(predict: Predict, table: Table, sampler: Sampler, episodes: int) -> np.ndarray:
+    """`accuracies` on the sampler's first episodes."""
+    batch = tasks_per_batch(sampler.shape, table.read(sampler.pool.starts[:1]).size)
+    return accuracies(predict, table, sampler.batches(episodes, batch))

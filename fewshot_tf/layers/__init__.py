@@ -1,0 +1,1 @@
+"""Adapters, heads and losses. They own weights, never an episode's state."""

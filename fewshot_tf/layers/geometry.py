@@ -1,0 +1,72 @@
+"""Distances and class means over the last two axes, shared by adapters and heads."""
+
+import tensorflow as tf
+
+from pipelines.episode import Episode
+
+MASKED = -1e9
+
+
+def squared_distances(points: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    """`[..., points, dim]` and `[..., others, dim]` to `[..., points, others]`."""
+    lengths = tf.reduce_sum(tf.square(points), -1)[..., :, None]
+    other_lengths = tf.reduce_sum(tf.square(others), -1)[..., None, :]
+    return tf.maximum(lengths + other_lengths - 2 * tf.matmul(points, others, transpose_b=True), 0.0)
+
+
+def class_means(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """`[..., items, dim]` weighted by `[..., items, way]`, to `[..., way, dim]`."""
+    totals = tf.reduce_sum(weights, axis=-2)[..., None]
+    return tf.math.divide_no_nan(tf.matmul(weights, features, transpose_a=True), totals)
+
+
+def prototypes(episode: Episode) -> tf.Tensor:
+    """The mean of each class's labelled support: `[tasks, views, way, dim]`."""
+    return class_means(episode.support, episode.support_labels)
+
+
+def class_mask(episode: Episode) -> tf.Tensor:
+    """1 for each class with labelled support, 0 for a padded one: `[tasks, views, way]`."""
+    return tf.reduce_max(episode.support_labels, axis=-2)
+
+
+def masked(scores: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """Scores that a softmax ignores wherever the mask is 0."""
+    return tf.where(mask > 0, scores, MASKED)
+
+
+def among_classes(scores: tf.Tensor, episode: Episode) -> tf.Tensor:
+    """`[tasks, views, items, way]` scores with the padded classes masked."""
+    return masked(scores, class_mask(episode)[..., None, :])
+
+
+def all_items(episode: Episode) -> tuple[tf.Tensor, tf.Tensor]:
+    """Support then queries, `[tasks, views, items, dim]`, and their mask."""
+    return (
+        tf.concat([episode.support, episode.query], axis=2),
+        tf.concat([episode.support_mask, episode.query_mask], axis=2),
+    )
+
+
+def partly_labelled(episode: Episode) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """`all_items`, their one-hot labels (zeros for a query), and a mask of the real but unlabelled."""
+    items, mask = all_items(episode)
+    known = tf.pad(episode.support_labels, [[0, 0], [0, 0], [0, tf.shape(episode.query)[2]], [0, 0]])
+    return items, known, mask - tf.reduce_sum(known, axis=-1)
+
+
+def split_items(items: tf.Tensor, episode: Episode) -> tuple[tf.Tensor, tf.Tensor]:
+    """The support's and the queries' part of a tensor laid out like `all_items`."""
+    supports = episode.support.shape[2] or tf.shape(episode.support)[2]
+    return items[:, :, :supports], items[:, :, supports:]
+
+
+def masked_mean(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """The mean over the last axis, padding aside."""
+    mask = tf.broadcast_to(mask, tf.shape(values))
+    return tf.math.divide_no_nan(tf.reduce_sum(values * mask, -1), tf.reduce_sum(mask, -1))
+
+
+def cross_entropy(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """Against one-hot or soft targets, over the last axis."""
+    return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), axis=-1)

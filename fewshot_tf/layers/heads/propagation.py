@@ -1,0 +1,47 @@
+"""The transductive propagation network's head (Liu et al., ICLR 2019)."""
+
+import keras
+import tensorflow as tf
+
+from fewshot_tf.layers import geometry
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+NEIGHBOURS, ALPHA, SCALE_WIDTH = 20, 0.99, 8
+
+
+class LabelPropagation(Head):
+    """TPN: labels spread over a nearest-neighbour graph whose length scales are learnt per item."""
+
+    transductive = True
+
+    def build(self, episode_shape: Episode) -> None:
+        super().build(episode_shape)
+        self.hidden = keras.layers.Dense(SCALE_WIDTH, "tanh", name="scale_hidden")
+        self.log_scale = keras.layers.Dense(1, kernel_initializer="zeros", name="log_scale")
+        self.hidden.build(episode_shape.support)
+        self.log_scale.build((None, SCALE_WIDTH))
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        return geometry.split_items(self.propagate(episode), episode)[1]
+
+    def classification_loss(self, episode: Episode, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """TPN's loss covers the labelled support as well as the queries."""
+        query_targets = tf.one_hot(labels, logits.shape[-1]) * episode.query_mask[..., None]
+        targets = tf.concat([episode.support_labels, query_targets], axis=2)
+        all_logits = geometry.among_classes(self.propagate(episode) / self.temperature, episode)
+        return geometry.masked_mean(geometry.cross_entropy(all_logits, targets), tf.reduce_sum(targets, -1))
+
+    def propagate(self, episode: Episode) -> tf.Tensor:
+        """(I − αS)⁻¹Y for support and queries: `[tasks, views, items, way]`."""
+        items, known, _ = geometry.partly_labelled(episode)
+        _, mask = geometry.all_items(episode)
+        count = tf.shape(items)[2]
+        items /= tf.exp(self.log_scale(self.hidden(tf.math.l2_normalize(items, axis=-1))))
+        similarity = tf.exp(-geometry.squared_distances(items, items) / items.shape[-1] / 2)
+        similarity *= mask[..., :, None] * mask[..., None, :]
+        is_near = similarity >= tf.math.top_k(similarity, tf.minimum(NEIGHBOURS, count)).values[..., -1:]
+        graph = similarity * tf.cast(is_near | tf.linalg.matrix_transpose(is_near), tf.float32)
+        inverse_root_degree = tf.math.rsqrt(tf.reduce_sum(graph, axis=-1) + 1e-12)
+        graph *= inverse_root_degree[..., :, None] * inverse_root_degree[..., None, :]
+        return tf.linalg.solve(tf.eye(count) - ALPHA * graph, known)

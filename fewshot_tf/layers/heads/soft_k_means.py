@@ -1,0 +1,23 @@
+"""Prototypes refined by the episode's unlabelled items (Ren et al., ICLR 2018)."""
+
+import tensorflow as tf
+
+from fewshot_tf.layers import geometry
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+
+class SemiPrototypes(Head):
+    """Semi-ProtoNet: one step of soft k-means over the queries and any unlabelled support."""
+
+    transductive = True
+    iterations = 1
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        items, known, is_free = geometry.partly_labelled(episode)
+        centres = geometry.prototypes(episode)
+        for _ in range(self.iterations):
+            logits = -geometry.squared_distances(items, centres) / self.temperature
+            guessed = tf.nn.softmax(geometry.among_classes(logits, episode))
+            centres = geometry.class_means(items, known + guessed * is_free[..., None])
+        return -geometry.squared_distances(episode.query, centres)

@@ -1,0 +1,44 @@
+"""The `.keras` file."""
+
+import json
+import zipfile
+from os import PathLike
+from pathlib import Path
+
+from fewshot_tf.methods.model import MODEL_FORMAT, FewShotModel
+from pipelines.errors import UserError
+from pipelines.storage import check_format, replacing
+
+MODEL_FILE = "model.keras"
+
+
+def plain_copy(model: FewShotModel) -> FewShotModel:
+    """The same weights with no optimiser and outside any distribution strategy."""
+    copy = FewShotModel(model.spec, model.episode_shape)
+    copy.restore(model.snapshot())
+    return copy
+
+
+def save_model(model: FewShotModel, path: Path) -> None:
+    with replacing(path) as partial:
+        plain_copy(model).save(partial)
+
+
+def load_model(path: str | PathLike[str]) -> FewShotModel:
+    """Load a run folder's model, or a `.keras` file of ours.
+
+    Only options and arrays are read. The file does not get to name a class, so it cannot run code.
+    """
+    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            config = json.loads(archive.read("config.json"))["config"]
+        check_format(file, config["format"], MODEL_FORMAT)
+        model = FewShotModel.from_config(config)
+        model.load_weights(file)
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise UserError(
+            f"{file} is missing, damaged or no fewshot-tf model ({str(error).splitlines()[0]}). "
+            "Running its `train` command again writes it anew."
+        ) from error
+    return model

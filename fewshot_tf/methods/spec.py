@@ -1,0 +1,85 @@
+"""The options that define a model: its backbone, adapters, head and loss."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.methods.settings import checked, setting
+from pipelines.errors import UserError
+from pipelines.framing import Framing
+
+
+@dataclass(frozen=True)
+class MethodSpec:
+    """A model's options. The defaults are a prototypical network on Conv4-64."""
+
+    backbone: str = setting("conv4-64", "the network that embeds pictures", choices=BACKBONES)
+    size: int = setting(84, "the side of the model's input, in pixels", least=16, most=1024)
+    crop: float = setting(1.0, "the share of a picture's short side that is kept", least=0.1, most=1)
+    ink: bool = setting(False, "read pictures as dark ink on white, as for Omniglot")
+    features: str = setting("pooled", "pool the backbone's map, or keep all of it", choices=("pooled", "map"))
+
+    attention: str = setting(
+        "none", "attend across episodes (CEAM) or within each (IEAM)", choices=("none", "cross", "intra")
+    )
+    attention_keys: str = setting(
+        "support", "what is attended to", choices=("support", "prototypes", "all", "all-in-training")
+    )
+    attention_targets: str = setting(
+        "all", "what attention updates", choices=("all", "query", "support", "prototypes")
+    )
+    attention_block: str = setting(
+        "feat", "the block that MELR's parameter counts imply, or its printed one", choices=("feat", "printed")
+    )
+    attention_merge: str = setting(
+        "mean", "how over two episodes combine: MELR Eq. 15 or 16", choices=("mean", "concat")
+    )
+    attention_dropout: float = setting(0.1, "dropout on the attention weights", most=0.99)
+    dropout: float = setting(0.5, "dropout on the attention block's output", most=0.99)
+
+    gate: str = setting("none", "EAEN's episode adaptive module", choices=("none", "printed", "order-free"))
+    gate_input: str = setting("all", "what the gate reads", choices=("all", "support"))
+    gate_activation: str = setting(
+        "softplus", "the gate's σ", choices=("softplus", "sigmoid", "relu", "leaky_relu", "elu")
+    )
+
+    head: str = setting("prototypes", "what turns features into logits", choices=HEADS)
+    temperature: float = setting(16.0, "τ, which divides the head's scores", positive=True)
+
+    views: int = setting(1, "episodes over the same classes in each task", least=1, most=8)
+    consistency: str = setting("none", "CECR's loss", choices=("none", "kd", "negcos", "l2", "symkl"))
+    consistency_weight: float = setting(0.1, "λ, CECR's weight")
+    consistency_temperature: float = setting(128.0, "T, CECR's temperature", positive=True)
+    contrastive_weight: float = setting(0.0, "the weight of FEAT's contrastive loss")
+    contrastive_temperature: float = setting(16.0, "the temperature of FEAT's contrastive loss", positive=True)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+        self._refuse_senseless_combinations()
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.size, self.crop)
+
+    def _refuse_senseless_combinations(self) -> None:
+        if self.views == 1 and self.consistency != "none":
+            raise UserError(
+                "CECR compares the classifiers of two episodes, but --views is 1. "
+                "Pass --views 2, or --consistency none."
+            )
+        if self.views == 1 and self.attention == "cross":
+            raise UserError(
+                "CEAM attends to another episode, but --views is 1. Pass --views 2, or --attention intra."
+            )
+        if self.contrastive_weight and self.attention == "none":
+            raise UserError(
+                "The contrastive loss trains the attention block, and there is none. "
+                "Pass --attention intra, or --contrastive-weight 0."
+            )
+        if HEADS[self.head].centred and (self.attention != "none" or self.gate != "none"):
+            raise UserError(
+                f"The {self.head} head subtracts the backbone's mean feature, which attention or a gate "
+                "would make wrong. Pass --head prototypes, or a method without them."
+            )

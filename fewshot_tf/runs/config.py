@@ -1,0 +1,114 @@
+"""Everything that defines a run, as one frozen object that flags, recipes and searches fill."""
+
+import math
+from dataclasses import dataclass
+
+from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.methods.registry import METHODS
+from fewshot_tf.methods.settings import setting
+from fewshot_tf.methods.spec import MethodSpec
+from pipelines.episode import EpisodeShape
+from pipelines.errors import UserError
+
+AUGMENTATIONS = ("none", "flip", "crop", "strong", "shift")
+# They say where and how fast a run computes, so they may change when it resumes.
+DEVICE_SETTINGS = ("precision", "xla", "cpu_devices")
+
+
+@dataclass(frozen=True)
+class Config(MethodSpec):
+    """A run's settings in full. `make_config` builds one from the few that a user gives."""
+
+    data: str = setting("demo", "demo, a folder, a CSV, BENCHMARK:PATH or tfds:NAME")
+    split_seed: int = setting(0, "divides the classes of data that comes without a split")
+    drop_small_classes: bool = setting(False, "leave out classes with too few pictures for an episode")
+    skip_unreadable: bool = setting(False, "leave out files that cannot be read as pictures")
+    method: str = setting("melr", "a named set of the model's options", choices=METHODS)
+
+    way: int = setting(5, "classes in an episode", least=2)
+    shot: int = setting(1, "support pictures a class", least=1)
+    query: int = setting(15, "queries a class", least=1)
+    train_way: int = setting(5, "--way for training episodes", least=2)
+    train_query: int = setting(15, "--query for training episodes", least=1)
+    labelled: float = setting(1.0, "the share of the support that has labels", positive=True, most=1)
+    use_unlabelled: bool = setting(True, "show the model the support that has no labels")
+    query_order: str = setting(
+        "shuffled", "'class' lets position tell the label, and marks the run", choices=("shuffled", "class")
+    )
+
+    init: str = setting("", "starting backbone: a run folder, a .keras or a PyTorch .safetensors file")
+    pretrain_steps: int = setting(1000, "steps of supervised pre-training; --init skips them")
+    pretrain_batch: int = setting(128, "pictures in a pre-training step, over all devices", least=2)
+    pretrain_learning_rate: float = setting(3e-3, "Adam's peak rate in pre-training", positive=True)
+    pretrain_augment: str = setting("strong", "augmentation in pre-training", choices=AUGMENTATIONS)
+
+    steps: int = setting(1000, "steps of meta-training; 0 tests the starting weights")
+    tasks: int = setting(0, "tasks in a step, over all devices; 0 is one a device")
+    freeze_backbone: bool = setting(False, "train only what follows the backbone, from cached features")
+    optimizer: str = setting("adam", "sgd has Nesterov momentum 0.9", choices=("adam", "sgd"))
+    learning_rate: float = setting(5e-4, "the backbone's starting rate", positive=True)
+    adapter_rate_factor: float = setting(2.0, "everything else learns this much faster", positive=True)
+    weight_decay: float = setting(0.0, "added to the gradient, as in PyTorch")
+    schedule: str = setting("cosine", "how the rate falls", choices=("cosine", "halve", "constant"))
+    halve_every: int = setting(2000, "steps between halvings, for --schedule halve", least=1)
+    augment: str = setting("flip", "augmentation in meta-training", choices=AUGMENTATIONS)
+    seed: int = setting(0, "fixes the starting weights, training episodes, augmentation and dropout")
+
+    validate_every: int = setting(500, "steps between validations", least=1)
+    validation_episodes: int = setting(600, "episodes in a validation", least=2)
+    episodes: int = setting(2000, "test episodes", least=2)
+    episode_seed: int = setting(0, "fixes the validation and test episodes")
+
+    precision: str = setting(
+        "auto", "of training steps; auto is bfloat16 where it is fast", choices=("auto", "float32", "bfloat16")
+    )
+    xla: str = setting("auto", "compile the step; auto does so on one GPU", choices=("auto", "on", "off"))
+    cpu_devices: int = setting(0, "train on this many logical CPU devices", most=64)
+
+    @property
+    def leaking(self) -> bool:
+        return self.query_order == "class"
+
+    @property
+    def test_shape(self) -> EpisodeShape:
+        return self._shape(self.way, self.query, views=1)
+
+    @property
+    def train_shape(self) -> EpisodeShape:
+        return self._shape(self.train_way, self.train_query, self.views)
+
+    def _shape(self, way: int, query: int, views: int) -> EpisodeShape:
+        labelled = round(self.shot * self.labelled)
+        return EpisodeShape(way, labelled, query, views, self.shot - labelled if self.use_unlabelled else 0)
+
+    def _refuse_senseless_combinations(self) -> None:
+        super()._refuse_senseless_combinations()
+        if not math.isclose(self.shot * self.labelled, self.test_shape.shot, rel_tol=0.02):
+            raise UserError(
+                f"--labelled {self.labelled} of --shot {self.shot} is not a whole number of pictures. "
+                f"Choose a multiple of {1 / self.shot:.2g}."
+            )
+        same_queries = self.train_query == self.query or self.gate_input == "support"
+        if self.gate == "printed" and not (self.train_way == self.way and same_queries):
+            raise UserError(
+                "The printed gate has a weight for each place in the episode, so it cannot train on "
+                f"{self.train_way} classes of {self.train_query} queries and test on {self.way} of "
+                f"{self.query}. Drop --train-way and --train-query, or pass --gate order-free."
+            )
+        if self.init and self.pretrain_steps:
+            raise UserError("--init skips pre-training. Drop --pretrain-steps, or drop --init.")
+        if self.freeze_backbone:
+            self._refuse_pointless_freezing()
+
+    def _refuse_pointless_freezing(self) -> None:
+        if not (self.init or self.pretrain_steps or BACKBONES[self.backbone].pretrained):
+            raise UserError("--freeze-backbone would freeze random weights. Pass --init or --pretrain-steps.")
+        if self.steps and not has_weights_after_backbone(self.attention, self.gate, self.head):
+            raise UserError(
+                f"With --freeze-backbone, {self.method} has nothing to train. Pass --steps 0 to test it as is."
+            )
+
+
+def has_weights_after_backbone(attention: str, gate: str, head: str) -> bool:
+    return attention != "none" or gate != "none" or HEADS[head].learnt

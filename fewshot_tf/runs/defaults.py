@@ -1,0 +1,90 @@
+"""From the few settings that a user gives to a whole `Config`.
+
+Later layers win: the fields' defaults, the benchmark's, the method's, the backbone's, the user's.
+"""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.methods.registry import METHODS
+from fewshot_tf.methods.settings import checked
+from fewshot_tf.runs.config import Config, has_weights_after_backbone
+from pipelines.errors import unknown_name
+from pipelines.sources import DataSpec
+
+FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+
+_DRAWINGS = {"ink": True, "pretrain_augment": "shift", "augment": "shift", "train_way": 20, "train_query": 5}
+_PHOTOS = {"pretrain_steps": 10_000, "steps": 3000}
+BENCHMARK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "demo": {**_DRAWINGS, "pretrain_steps": 400, "steps": 400, "validate_every": 100},
+    "omniglot": {**_DRAWINGS, "pretrain_steps": 1000, "steps": 4000, "learning_rate": 2e-3},
+    "miniimagenet": _PHOTOS,
+    "tieredimagenet": {**_PHOTOS, "pretrain_steps": 30_000},
+    "cub": {**_PHOTOS, "pretrain_steps": 4000},
+    "cifarfs": _PHOTOS,
+}
+
+_MELR_RATES = {"learning_rate": 1e-4, "adapter_rate_factor": 10.0}
+BACKBONE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "conv4-512": _MELR_RATES,
+    "resnet12": {**_MELR_RATES, "optimizer": "sgd", "weight_decay": 5e-4, "augment": "strong"},
+    "resnet12-narrow": {"learning_rate": 1e-4},
+}
+_PRETRAINED = {"ink": False, "learning_rate": 1e-5, "adapter_rate_factor": 30.0}
+# MELR A.5 and FEAT's own recipes, for more than one shot.
+_MANY_SHOTS = {"consistency_weight": 0.05, "consistency_temperature": 64.0, "contrastive_temperature": 64.0}
+_MANY_SHOT_CONTRASTIVE_WEIGHT = 0.1
+
+
+def make_config(**settings: Any) -> Config:
+    """A `Config` from any of `train`'s settings, such as `make_config(method="melr", shot=5)`."""
+    given = {name: checked_setting(name, value) for name, value in settings.items()}
+    values = {name: field.default for name, field in FIELDS.items()} | given
+    data, backbone = DataSpec.parse(values["data"]), BACKBONES[values["backbone"]]
+    framing = backbone.framing or data.framing
+    values |= {"size": framing.size, "crop": framing.crop} | BENCHMARK_DEFAULTS.get(data.benchmark, {})
+    values |= METHODS[values["method"]]
+    values |= _PRETRAINED if backbone.pretrained else BACKBONE_DEFAULTS.get(values["backbone"], {})
+    values |= given
+    values |= _derived(values, BENCHMARK_DEFAULTS.get(data.benchmark, {})) | given
+    values["data"] = str(data)
+    if values["init"]:
+        values["init"] = str(Path(values["init"]).expanduser().resolve())
+    return Config(**values)
+
+
+def checked_setting(name: str, value: Any) -> Any:
+    if name not in FIELDS:
+        raise unknown_name("setting", name, FIELDS)
+    return checked(FIELDS[name], os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def default_temperature(head: str, backbone: str, shot: int) -> float:
+    """τ: the head's own, or FEAT's; Conv4-64's short default schedules do better with a lower one."""
+    return HEADS[head].temperature or (16.0 if backbone == "conv4-64" else 64.0 if shot == 1 else 32.0)
+
+
+def _derived(values: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any]:
+    """Defaults that follow from other settings."""
+    wider = {} if values["gate"] == "printed" else benchmark
+    derived = {
+        "train_way": max(values["way"], wider.get("train_way", 0)),
+        "train_query": min(values["query"], wider.get("train_query", values["query"])),
+        "temperature": default_temperature(values["head"], values["backbone"], values["shot"]),
+    }
+    if values["shot"] > 1:
+        derived |= _MANY_SHOTS
+        if values["contrastive_weight"]:
+            derived["contrastive_weight"] = _MANY_SHOT_CONTRASTIVE_WEIGHT
+    if values["init"] or BACKBONES[values["backbone"]].pretrained:
+        derived["pretrain_steps"] = 0
+    if values["freeze_backbone"] and not has_weights_after_backbone(
+        values["attention"], values["gate"], values["head"]
+    ):
+        derived["steps"] = 0
+    return derived

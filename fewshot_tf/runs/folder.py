@@ -1,0 +1,138 @@
+"""The run folder: claiming one for training, and opening a finished one."""
+
+import dataclasses
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fewshot_tf.methods.settings import flag_of
+from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
+from pipelines.errors import UserError
+from pipelines.preparation import open_records
+from pipelines.records import Records
+from pipelines.storage import read_versioned_json, remove_partials, write_json
+
+RUN_FORMAT = RESULTS_FORMAT = 1
+LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file, self.results_file = self.path / "config.json", self.path / "results.json"
+        self.checkpoints, self.tensorboard = self.path / "checkpoints", self.path / "tensorboard"
+        self.saved_model = self.path / "saved_model"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other processes. The system lets go if this one is killed."""
+        self.refuse_if_foreign()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / LOCK).acquire(blocking=False)
+        except Timeout as error:
+            raise UserError(
+                f"Another process is using {self.path}. Wait for it to end, or choose another --out."
+            ) from error
+        with held:
+            remove_partials(self.path)
+            remove_partials(self.checkpoints)
+            yield
+
+    def refuse_if_foreign(self) -> None:
+        if self.path.is_file():
+            raise UserError(f"{self.path} is a file. Choose a folder for --out.")
+        if not self.config_file.exists() and any(self.path.glob("[!.]*")):
+            raise UserError(f"{self.path} holds other files and is no run. Choose a new or empty --out.")
+
+    def stored(self) -> dict[str, Any]:
+        """The content of `config.json`."""
+        return read_versioned_json(self.config_file, RUN_FORMAT)
+
+    def stored_config(self) -> Config:
+        try:
+            return Config(**self.stored()["config"])
+        except (KeyError, TypeError) as error:
+            raise UserError(
+                f"{self.config_file} is damaged or from a newer release ({error}). Restore it, or upgrade."
+            ) from error
+
+    def resumable(self, config: Config) -> Config:
+        """The config to go on with, or an error that names each setting that differs from the stored run."""
+        if not self.config_file.exists():
+            return config
+        before = self.stored_config()
+        config = dataclasses.replace(config, tasks=config.tasks or before.tasks)
+        differences = [
+            f"{flag_of(name)} was {old!r}, now {new!r}"
+            for name, old in dataclasses.asdict(before).items()
+            if (new := getattr(config, name)) != old
+            and name not in DEVICE_SETTINGS
+            and not (name == "steps" and new > old)
+        ]
+        if differences:
+            raise UserError(
+                f"{self.path} holds a run with other settings: {'; '.join(differences)}. Only devices, "
+                "precision and a larger --steps may change on resume. Restore them, or choose another --out."
+            )
+        return config
+
+    def refuse_changed(self, digest_name: str, digest: str, what: str) -> None:
+        """Refuse to resume on data or starting weights that are not the ones the run began with."""
+        if self.config_file.exists() and self.stored()["digests"][digest_name] != digest:
+            raise UserError(f"{what} has changed since {self.path} began. Restore it, or choose another --out.")
+
+    def record(self, config: Config, digests: dict[str, str]) -> None:
+        versions = {name: metadata.version(name) for name in ("fewshot-tf", "tensorflow", "keras", "numpy")}
+        content = {
+            "format": RUN_FORMAT,
+            "config": dataclasses.asdict(config),
+            "digests": digests,
+            "versions": {"python": platform.python_version(), **versions},
+        }
+        write_json(self.config_file, content)
+
+
+class Run(RunFolder):
+    """A finished run. Opening it imports no TensorFlow."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        super().__init__(path)
+        if not self.config_file.is_file():
+            raise UserError(f"{self.path} is not a run folder. Name the --out of a `train` command.")
+        self.config = self.stored_config()
+        if not self.results_file.is_file():
+            raise UserError(f"{self.path} has not finished. Run its `train` command again to finish it.")
+        self.results = read_versioned_json(self.results_file, RESULTS_FORMAT)
+
+    def records(self, data: str | None = None) -> Records:
+        """The run's own data, checked to be unchanged; or other data, framed for this model."""
+        if data is not None:
+            return records_for(self.config, data)
+        try:
+            records = records_for(self.config)
+        except UserError as error:
+            raise UserError(
+                f"The data of {self.path} has moved or changed. {error} If it has moved, pass --data."
+            ) from error
+        if not self.trained_on(records):
+            raise UserError(
+                f"{self.config.data} has changed since {self.path} was trained, so its test classes may not "
+                "be the same. Restore it, or name it with --data to use it as it is now."
+            )
+        return records
+
+    def trained_on(self, records: Records) -> bool:
+        return records.digest == self.stored()["digests"]["data"]
+
+
+def records_for(config: Config, data: str | None = None) -> Records:
+    return open_records(
+        data or config.data, config.framing, split_seed=config.split_seed, skip_unreadable=config.skip_unreadable
+    )

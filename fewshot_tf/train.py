@@ -1,0 +1,43 @@
+"""Prepare the data, pre-train, meta-train, choose on validation classes, test and export.
+
+The same command again resumes. With no flags it runs the built-in demo.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.config_flags import add_config_flags, given_settings
+from fewshot_tf.cli.run_summary import run_summary
+from fewshot_tf.runs.config import Config
+from fewshot_tf.runs.defaults import make_config
+from fewshot_tf.training.run import train_run
+from pipelines.sources import DataSpec
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("train", __doc__)
+    parser.add_argument("--out", metavar="RUN", help="the run folder (default: under runs/)")
+    add_config_flags(parser)
+    return run_command(parser, _train, argv)
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    config = make_config(**given_settings(arguments))
+    out = Path(arguments.out or _default_folder(config))
+    print(run_summary(train_run(config, out)))
+    print(f"Run folder: {out}" + ("" if config.leaking else f" (SavedModel: {out / 'saved_model'})"))
+
+
+def _default_folder(config: Config) -> Path:
+    data = DataSpec.parse(config.data)
+    name = Path(data.location).stem if data.benchmark == "custom" else data.benchmark
+    return Path("runs", f"{name}-{config.method}-{config.way}way-{config.shot}shot")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Pre-training and meta-training, with exact resume."""

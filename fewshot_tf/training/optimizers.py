@@ -1,0 +1,42 @@
+"""Optimisers and schedules for the two phases."""
+
+import keras
+
+from fewshot_tf.methods.learner import Learner
+from fewshot_tf.runs.config import Config
+from fewshot_tf.training.devices import Devices
+
+PRETRAIN_WEIGHT_DECAY, PRETRAIN_WARMUP_SHARE = 0.05, 0.05
+TORCH_EPSILON = 1e-8
+schedules = keras.optimizers.schedules
+
+
+def compile_for_pretraining(classifier: Learner, config: Config, devices: Devices) -> None:
+    warmup, peak = round(PRETRAIN_WARMUP_SHARE * config.pretrain_steps), config.pretrain_learning_rate
+    rate = schedules.CosineDecay(peak / 10, config.pretrain_steps - warmup, warmup_target=peak, warmup_steps=warmup)
+    optimizer = keras.optimizers.AdamW(rate, weight_decay=PRETRAIN_WEIGHT_DECAY, epsilon=TORCH_EPSILON)
+    classifier.backbone.training_dtype = devices.precision
+    classifier.compile(optimizer, seed=config.seed, jit_compile=devices.xla)
+
+
+def compile_for_meta_training(model: Learner, config: Config, devices: Devices) -> None:
+    model.backbone.trainable = not config.freeze_backbone
+    model.backbone.training_dtype = devices.precision
+    model.compile(
+        _optimizer(config, config.learning_rate * config.adapter_rate_factor),
+        backbone_optimizer=_optimizer(config, config.learning_rate),
+        weight_decay=config.weight_decay,
+        seed=config.seed,
+        jit_compile=devices.xla,
+    )
+
+
+def _optimizer(config: Config, start: float) -> keras.Optimizer:
+    if config.schedule == "cosine":
+        rate = schedules.CosineDecay(start, max(config.steps, 1))
+    else:
+        factor = 0.5 if config.schedule == "halve" else 1.0
+        rate = schedules.ExponentialDecay(start, config.halve_every, factor, staircase=True)
+    if config.optimizer == "sgd":
+        return keras.optimizers.SGD(rate, momentum=0.9, nesterov=True)
+    return keras.optimizers.Adam(rate, epsilon=TORCH_EPSILON)

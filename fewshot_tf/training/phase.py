@@ -1,0 +1,140 @@
+"""One phase of training: `fit` from the last checkpoint, validate as it goes, end on the best weights."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.methods.learner import Learner
+from fewshot_tf.training.board import Board
+from fewshot_tf.training.checkpoints import Checkpoints, Progress
+from pipelines.datasets import plain_input_errors
+from pipelines.errors import UserError
+from pipelines.progress import log, progress_bar
+
+CHECKPOINT_SECONDS = 30
+LOG_EVERY = 20
+
+
+class Diverged(UserError):
+    """The loss or a weight stopped being a number."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    title: str
+    learner: Learner
+    steps: int
+    dataset: Callable[[range], tf.data.Dataset]
+    validate: Callable[[], dict[str, float]]
+    validate_every: int
+    checkpoints: Checkpoints
+    board: Board
+    rate_flag: str
+
+    def run(self) -> Progress:
+        """Train what is left, and leave the best weights, perhaps the starting ones, in the learner."""
+        monitor = _Monitor(self)
+        try:
+            left = range(monitor.progress.step, self.steps)
+            if not monitor.progress.history:
+                monitor.validate()
+            if left:
+                with plain_input_errors(), monitor.watching():
+                    self.learner.fit(self.dataset(left), callbacks=[monitor], shuffle=False, verbose=0)
+        finally:
+            self.board.close()
+        self.learner.restore(monitor.best)
+        return monitor.progress
+
+
+class _Monitor(keras.callbacks.Callback):
+    """Everything that happens between two steps."""
+
+    def __init__(self, phase: Phase) -> None:
+        super().__init__()
+        self.phase = phase
+        self.best, self.progress = phase.checkpoints.resume(phase.learner) or ({}, Progress())
+        if 0 < self.progress.step < phase.steps:
+            log.info("%s resumes at step %d of %d.", phase.title, self.progress.step, phase.steps)
+        self._saved_at = time.monotonic()
+        self._interrupted = False
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Show the bar, and let a first Ctrl-C wait for the step to end and be saved."""
+
+        def interrupt(*_: Any) -> None:
+            self._interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        in_main = threading.current_thread() is threading.main_thread()
+        before = signal.signal(signal.SIGINT, interrupt) if in_main else None
+        try:
+            with progress_bar(self.phase.title, self.phase.steps, "step", self.progress.step) as self._bar:
+                yield
+        finally:
+            if before is not None:
+                signal.signal(signal.SIGINT, before)
+        if self._interrupted:
+            raise KeyboardInterrupt
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        phase, step = self.phase, self.progress.step + 1
+        self.progress.step = step
+        if not math.isfinite(logs["loss"]):
+            raise self._diverged("The loss")
+        if step % LOG_EVERY == 0 or step == phase.steps:
+            self._log(logs)
+        self._bar.update()
+        if step % phase.validate_every == 0 or step == phase.steps:
+            self.validate()
+        elif self._interrupted or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+            self._refuse_broken_weights()
+            self._save()
+        self.model.stop_training = self._interrupted
+
+    def validate(self) -> None:
+        phase, progress = self.phase, self.progress
+        self._refuse_broken_weights()
+        figures = phase.validate()
+        progress.history.append({"step": progress.step, **figures})
+        if progress.best["step"] == progress.step:
+            self.best = phase.learner.snapshot()
+        self._save()
+        phase.board.scalars("validation", figures, progress.step)
+        log.info(
+            "%s, step %d: validation %.2f ± %.2f%%", phase.title, progress.step, figures["accuracy"], figures["ci95"]
+        )
+
+    def _log(self, logs: dict[str, float]) -> None:
+        values = {**logs, "accuracy": 100 * logs["accuracy"], "learning_rate": self.model.learning_rates[-1]}
+        self.phase.board.scalars("train", values, self.progress.step)
+        self._bar.set_postfix_str(f"loss {values['loss']:.3f}, {values['accuracy']:.1f}%", refresh=False)
+        self.model.reset_metrics()
+
+    def _save(self) -> None:
+        now = time.monotonic()
+        self.progress.seconds += now - self._saved_at
+        self._saved_at = now
+        self.phase.checkpoints.save(self.phase.learner, self.best, self.progress)
+
+    def _refuse_broken_weights(self) -> None:
+        if not all(np.isfinite(value).all() for value in self.phase.learner.snapshot().values()):
+            raise self._diverged("A weight")
+
+    def _diverged(self, what: str) -> Diverged:
+        return Diverged(
+            f"{what} became NaN or infinite at step {self.progress.step} of {self.phase.title.lower()}, with a "
+            f"learning rate of {self.phase.learner.learning_rates[-1]:.3g}. The last good checkpoint is kept in "
+            f"{self.phase.checkpoints.folder}. Train into another --out with a lower {self.phase.rate_flag}, "
+            "or resume with --precision float32."
+        )

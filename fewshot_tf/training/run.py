@@ -1,0 +1,51 @@
+"""A whole run. Everything that can be refused without TensorFlow is refused before it is imported."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fewshot_tf.runs.config import Config
+from fewshot_tf.runs.folder import Run, RunFolder, records_for
+from fewshot_tf.runs.wording import LEAKING
+from fewshot_tf.training.samplers import make_samplers
+from pipelines.errors import UserError
+from pipelines.progress import log
+
+
+def train_run(config: Config, out: str | PathLike[str]) -> dict[str, Any]:
+    """Prepare, pre-train, meta-train, test and export into the folder `out`; return its results.
+
+    Called again with the same arguments, it resumes.
+    """
+    folder = RunFolder(out)
+    folder.refuse_if_foreign()
+    folder.resumable(config)
+    if config.init and not Path(config.init).exists():
+        raise UserError(f"There is no {config.init}. Check the path after --init.")
+    records = records_for(config)
+    samplers = make_samplers(config, records)
+    with folder.claimed():
+        config = folder.resumable(config)
+        folder.refuse_changed("data", records.digest, f"--data {config.data}")
+        if _is_finished(folder, config):
+            log.info("%s is already finished.", folder.path)
+            return Run(out).results
+        if config.leaking:
+            log.warning(LEAKING)
+
+        from fewshot_tf.training.testing import train_and_test
+        from fewshot_tf.training.trainer import Trainer
+
+        return train_and_test(Trainer(config, records, samplers, folder))
+
+
+def _is_finished(folder: RunFolder, config: Config) -> bool:
+    if not (folder.results_file.exists() and folder.stored_config().steps == config.steps):
+        return False
+    from fewshot_tf.methods.model_file import load_model
+
+    try:
+        load_model(Run(folder.path).path)
+    except UserError:
+        return False
+    return config.leaking or folder.saved_model.exists()

@@ -1,0 +1,81 @@
+"""The two phases of a run, wired to its data, devices and folder."""
+
+import tensorflow as tf
+
+from fewshot_tf.evaluation.features import weights_digest
+from fewshot_tf.runs.config import Config
+from fewshot_tf.runs.folder import RunFolder
+from fewshot_tf.training import optimizers
+from fewshot_tf.training.board import Board
+from fewshot_tf.training.checkpoints import Checkpoints, Progress
+from fewshot_tf.training.devices import choose_devices, fitted_to
+from fewshot_tf.training.phase import Phase
+from fewshot_tf.training.pretraining import PretrainingClassifier
+from fewshot_tf.training.samplers import Samplers
+from fewshot_tf.training.starting_weights import new_model
+from fewshot_tf.training.validation import Validator
+from pipelines.datasets import classification_dataset, episode_dataset, plain_input_errors
+from pipelines.records import Records
+
+
+class Trainer:
+    """Builds the model and records the run in a folder that the caller has claimed."""
+
+    def __init__(self, config: Config, records: Records, samplers: Samplers, folder: RunFolder) -> None:
+        self.devices = choose_devices(config)
+        self.config = fitted_to(self.devices, config)
+        self.records, self.samplers, self.folder = records, samplers, folder
+        with self.devices.strategy.scope():
+            self.model = new_model(self.config)
+        init_digest = weights_digest(self.model.backbone) if config.init else ""
+        folder.refuse_changed("init", init_digest, f"--init {config.init}")
+        folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
+        folder.record(self.config, {"data": records.digest, "init": init_digest})
+        self.validator = Validator(self.model, records, samplers, self.config)
+
+    def pretrain(self) -> Progress:
+        config = self.config
+        with self.devices.strategy.scope():
+            classes = len(self.records.classes_in("train"))
+            classifier = PretrainingClassifier(self.model.backbone, config.size, classes)
+            optimizers.compile_for_pretraining(classifier, config, self.devices)
+        return Phase(
+            title="Pre-training",
+            learner=classifier,
+            steps=config.pretrain_steps,
+            dataset=lambda steps: classification_dataset(
+                self.records, config.seed, steps, config.pretrain_batch, config.pretrain_augment
+            ),
+            validate=self.validator.backbone,
+            validate_every=config.validate_every,
+            checkpoints=Checkpoints(self.folder.checkpoints, "pretrain"),
+            board=Board(self.folder.tensorboard / "pretrain"),
+            rate_flag="--pretrain-learning-rate",
+        ).run()
+
+    def meta_train(self) -> Progress:
+        config, board = self.config, Board(self.folder.tensorboard / "meta")
+        with self.devices.strategy.scope():
+            optimizers.compile_for_meta_training(self.model, config, self.devices)
+        return Phase(
+            title="Meta-training",
+            learner=self.model,
+            steps=config.steps,
+            dataset=lambda steps: self._episodes(steps, board),
+            validate=self.validator.method,
+            validate_every=config.validate_every,
+            checkpoints=Checkpoints(self.folder.checkpoints, "meta"),
+            board=board,
+            rate_flag="--learning-rate",
+        ).run()
+
+    def _episodes(self, steps: range, board: Board) -> tf.data.Dataset:
+        config, sampler = self.config, self.samplers.train
+        assert sampler is not None
+        augmentation = "none" if config.freeze_backbone else config.augment
+        if steps.start == 0:
+            with plain_input_errors():
+                episode, labels = next(iter(episode_dataset(self.records, sampler, range(1), 1, augmentation)))
+            board.episode(episode, labels.numpy())
+        table = self.validator.embedder.split("train") if config.freeze_backbone else self.records
+        return episode_dataset(table, sampler, steps, config.tasks, augmentation)

@@ -1,0 +1,62 @@
+"""The figures that choose a checkpoint. They come from validation classes only."""
+
+import itertools
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.evaluation import scoring
+from fewshot_tf.evaluation.features import Embedder, FeatureTable, pictures_used
+from fewshot_tf.evaluation.statistics import estimate
+from fewshot_tf.layers.consistency import consistency_loss
+from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.methods.model import FewShotModel
+from fewshot_tf.runs.config import Config
+from fewshot_tf.training.samplers import Samplers
+from pipelines.episode import Episode
+from pipelines.records import Records
+
+MOST_PAIRS = 200
+
+
+class Validator:
+    """Scores a model's current weights, always on the same episodes."""
+
+    def __init__(self, model: FewShotModel, records: Records, samplers: Samplers, config: Config) -> None:
+        self.model, self.sampler, self.config = model, samplers.validation, config
+        self.embedder = Embedder(model, records)
+        self.pairs = []
+        if samplers.validation_pairs is not None:
+            batch = scoring.tasks_per_batch(samplers.validation_pairs.shape, model.dim)
+            self.pairs = list(samplers.validation_pairs.batches(min(MOST_PAIRS, config.validation_episodes), batch))
+        episodes = self.sampler.batches(config.validation_episodes, 1000)
+        self.numbers = pictures_used(itertools.chain(episodes, self.pairs), len(records))
+        self._predict = scoring.model_predictor(model)
+        self._by_prototypes = scoring.head_predictor("prototypes", model, config.shot)
+        self._measure_pairs = scoring.compiled(self._pair_figures)
+
+    def backbone(self) -> dict[str, float]:
+        """Nearest-prototype accuracy, which judges pre-training."""
+        return self._accuracy(self._by_prototypes, self.embedder.table(self.numbers))
+
+    def method(self) -> dict[str, float]:
+        """The method's accuracy; and, for MELR's Fig. 8, accuracy and CECR loss on pairs."""
+        frozen = self.config.freeze_backbone
+        table = self.embedder.split("val") if frozen else self.embedder.table(self.numbers)
+        if HEADS[self.config.head].centred:
+            self.model.head.centre.assign(self.embedder.training_mean())
+        figures = self._accuracy(self._predict, table)
+        if self.pairs:
+            batches = [self._measure_pairs(draw.load(table), draw.query_labels) for draw in self.pairs]
+            figures |= {name: float(np.concatenate([b[name] for b in batches]).mean()) for name in batches[0]}
+        return figures
+
+    def _accuracy(self, predict: scoring.Predict, table: FeatureTable) -> dict[str, float]:
+        scores = scoring.sampled_accuracies(predict, table, self.sampler, self.config.validation_episodes)
+        return estimate(scores).as_json()
+
+    def _pair_figures(self, episode: Episode, labels: tf.Tensor) -> dict[str, tf.Tensor]:
+        logits, adapted, _ = self.model(episode)
+        correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32)
+        loss = consistency_loss(self.model.head, adapted, labels, "kd", self.config.consistency_temperature)
+        return {"pair_accuracy": 100 * tf.reduce_mean(correct, axis=[1, 2]), "pair_consistency": loss}
