@@ -22,11 +22,16 @@ class BackboneEntry(NamedTuple):
         return self.framing is not None
 
 
+# DINOv2's training pictures include ImageNet's, and others chosen for their likeness to CUB's.
+_IMAGENET = ("miniimagenet", "tieredimagenet", "cub")
+
 BACKBONES = {
     "conv4-64": BackboneEntry("conv4:Conv4", {"widths": (64, 64, 64, 64)}),
     "conv4-512": BackboneEntry("conv4:Conv4", {"widths": (96, 128, 256, 512)}),
     "resnet12": BackboneEntry("resnet12:ResNet12", {"widths": (64, 160, 320, 640), "drop_rate": 0.1}),
     "resnet12-narrow": BackboneEntry("resnet12:ResNet12", {"widths": (64, 128, 256, 64), "drop_rate": 0.0}),
+    "dinov2-small": BackboneEntry("pretrained.dinov2:DinoV2", {}, Framing(224), _IMAGENET),
+    "resnet18": BackboneEntry("pretrained.resnet18:ResNet18", {}, Framing(224), _IMAGENET),
 }
 
 
