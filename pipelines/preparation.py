@@ -35,7 +35,7 @@ def open_records(
         log.warning("%s", note)
     if records.benchmark == "custom" and (leaks := find_duplicates(records).across_splits):
         log.warning(
-            "Some pictures are in more than one split (%d), which flatters the results. 'prepare' lists them.",
+            "Some pictures (%d) are in more than one split, which flatters the results. See 'prepare'.",
             len(leaks),
         )
     return records
@@ -60,11 +60,10 @@ def prepare_records(
     split_seed = split_seed if spec.benchmark == "custom" else 0
     settings = _key(PREPARATION_VERSION, str(spec), framing.size, float(framing.crop), split_seed)
     folder = (out or cache_folder("records") / f"{spec.benchmark}-{framing.size}px-{settings}").resolve()
+    if spec.contains(cache := cache_folder("records")):
+        raise UserError(f"{cache} lies inside the data, which is never written to. Move FEWSHOT_TF_CACHE.")
     if spec.contains(folder):
-        remedy = "Choose another --out" if out else "Set FEWSHOT_TF_CACHE to a folder outside it"
-        raise UserError(
-            f"The records would go to {folder}, inside the data, which is never written to. {remedy}."
-        )
+        raise UserError(f"{folder} lies inside the data, which is never written to. Choose another --out.")
     source = spec.read(split_seed)
     fingerprint = _key(settings, source.fingerprint())
     with _locked(folder):
@@ -144,7 +143,8 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.acquire()
     except OSError as error:
         raise UserError(
-            f"The cache {cache_folder('')} cannot be written ({error.strerror}). Set FEWSHOT_TF_CACHE to another folder."
+            f"The cache {cache_folder('')} cannot be written ({error.strerror}). "
+            "Set FEWSHOT_TF_CACHE to another folder."
         ) from error
     try:
         yield

@@ -118,7 +118,7 @@ class DataSpec:
             )
         if not root.is_dir():
             raise UserError(
-                f"There is no folder {root}. Check the path after '{self.kind}:', and unpack an archive first."
+                f"There is no folder {root}. Check the path after '{self.kind}:', or unpack the archive."
             )
         readers = {
             "omniglot": omniglot.read_omniglot,

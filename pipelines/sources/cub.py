@@ -14,7 +14,7 @@ from pipelines.sources.copies import folder_holding, pictures_by_class
 from pipelines.sources.packed import as_published
 from pipelines.sources.source import Source, file_stamp
 
-LAYOUT = "images/, images.txt and bounding_boxes.txt, or cropped pictures in folders like 001.Black_footed_Albatross"
+LAYOUT = "images/, images.txt and bounding_boxes.txt, or cropped pictures in a folder for each species"
 
 
 class BoxedPicture(NamedTuple):

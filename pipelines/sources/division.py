@@ -31,8 +31,9 @@ def _divide(given: dict[str, set[str | None]], seed: int) -> tuple[dict[str, str
     lacking = [split for split in SHARES if split not in split_of.values()]
     if shared:
         cause = (
-            f"{len(shared):,} of the {len(given):,} classes appear in more than one split ({some_of(shared, 3)}), "
-            "but few-shot tests need unseen classes. The splits were pooled and the classes"
+            f"{len(shared):,} of the {len(given):,} classes appear in more than one split "
+            f"({some_of(shared, 3)}), but few-shot tests need unseen classes. "
+            "The splits were pooled and the classes"
         )
     elif len(lacking) == len(SHARES) or "train" not in split_of.values():
         cause = "The data has no split into train, val and test, so its classes were"

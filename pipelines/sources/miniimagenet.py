@@ -23,8 +23,8 @@ def read_miniimagenet(root: Path) -> Source:
         for file in list_table(table, root / "images"):
             if standard.split_of.get(file.label) != split:
                 raise UserError(
-                    f"{table} lists '{file.label}', which is not one of Ravi and Larochelle's {split} classes. "
-                    "Use their tables, or give a CSV of path, label and split without 'miniimagenet:'."
+                    f"{table} lists '{file.label}', which is not a standard {split} class. "
+                    "Use Ravi and Larochelle's tables, or give a CSV of your own as the data."
                 )
             pictures[file.label].append(PictureFile(f"images/{file.name}", file.path))
     return standard.source(root, pictures, LAYOUT)

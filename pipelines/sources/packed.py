@@ -42,7 +42,7 @@ class Spool:
         self._file = file
 
     def add(self, name: str, picture: bytes | np.ndarray) -> SpooledPicture:
-        """Keep the bytes of a picture file, or uint8 pixels `[height, width]` or `[height, width, channels]`."""
+        """Keep the bytes of a picture file, or uint8 pixels `[height, width, channels]`."""
         if isinstance(picture, np.ndarray):
             encoded = io.BytesIO()
             pixels = picture[..., 0] if picture.shape[2:] == (1,) else picture

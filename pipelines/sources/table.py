@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.errors import UserError, some_of
+from pipelines.progress import log
 from pipelines.sources.listing import SPLIT_WORDS, ListedFile
 from pipelines.walk import has_picture_ending, portable
 
@@ -139,6 +140,8 @@ def _find_columns(table: Path, header: list[str], rows: list[Row]) -> Columns:
     filled = [c for c in rest if c not in splits and c not in with_pictures and any(values[c])]
     unnumbered = [c for c in filled if not _is_index(headings[c], values[c])]
     label = only("label", [c for c in named if headings[c] in ("label", "labels")], named, unnumbered)
+    if header and label not in named:
+        log.info("Taking the labels from the column '%s' of %s.", header[label], table)
     return Columns(path, label, only("split", splits) if splits else None)
 
 
@@ -150,7 +153,7 @@ def _is_index(heading: str, values: list[str]) -> bool:
 def _check_widths(table: Path, header: list[str], rows: list[Row], columns: Columns) -> None:
     """A row longer than the header has a separator inside a cell, which would cut its label short."""
     width = max((column + 1 for column, heading in enumerate(header) if heading), default=0)
-    if not header or (width < len(header) and all(len(row.cells) <= len(header) for row in rows)):
+    if not header:
         return
     longer = [row for row in rows if any(row.cells[width:])]
     has_open_last_column = len(longer) == len(rows) and width - 1 not in columns

@@ -1,6 +1,7 @@
 """Image classification sets of TensorFlow Datasets."""
 
 import contextlib
+import difflib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pipelines.errors import UserError, some_of, unknown_name
+from pipelines.errors import UserError, some_of
 from pipelines.progress import log, progress_bar
 from pipelines.sources.division import divided
 from pipelines.sources.listing import SPLIT_WORDS
@@ -57,9 +58,11 @@ def _builder(name: str) -> Any:
         with contextlib.suppress(tfds.core.registered.DatasetNotFoundError):
             return tfds.core.read_only_builder.builder_from_files(name)
         if plain_name not in (known := tfds.list_builders(with_community_datasets=False)):
-            if "Did you mean" in str(misspelt := unknown_name("TFDS set", plain_name, known)):
-                raise misspelt
-            raise UserError(f"TFDS has no set '{plain_name}'. Check its catalogue, and TFDS_DATA_DIR.")
+            hint = "".join(f" Did you mean '{n}'?" for n in difflib.get_close_matches(plain_name, known, n=1))
+            raise UserError(
+                f"There is no set '{plain_name}' in TFDS's catalogue, nor in {tfds.core.constants.DATA_DIR} "
+                f"(TFDS_DATA_DIR names another folder).{hint}"
+            )
         builder = tfds.builder(name, try_gcs=False)
         _image_and_label(name, builder.info)
         log.info("TFDS is downloading %s to %s.", name, builder.data_dir)

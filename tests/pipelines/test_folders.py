@@ -1,0 +1,161 @@
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from pipelines.errors import UserError
+from pipelines.sources import DataSpec
+from pipelines.sources.division import divided
+from pipelines.sources.labelled import labelled_files, list_files
+from pipelines.sources.source import PictureFile
+from pipelines.walk import picture_names
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+def division_of(pairs, seed=0):
+    source = divided([(label, split, PictureFile(f"{split}/{label}", "")) for label, split in pairs], seed)
+    return {group.name: group.split for group in source.classes}, " ".join(source.notes)
+
+
+def test_the_walk_is_sorted_and_passes_over_litter(tmp_path):
+    litter = [
+        ".DS_Store",
+        "a/._x.jpg",
+        "a/Thumbs.db",
+        "__MACOSX/a/x.jpg",
+        "a/.ipynb_checkpoints/x.png",
+        "a/x.txt",
+    ]
+    touch(tmp_path, "b/1.png", "a/x.JPG", "a/deep/y.heic", *litter)
+    os.mkfifo(tmp_path / "a/pipe.jpg")
+    assert picture_names(tmp_path) == ["a/deep/y.heic", "a/x.JPG", "b/1.png"]
+
+
+def test_links_are_followed_and_loops_end(tmp_path):
+    touch(tmp_path, "data/a/1.png", "data/b/1.png", "elsewhere/1.png", "neighbour/1.png")
+    links = {"a/self": ".", "a/up": "..", "a/out": "../..", "a/b": "../b", "b/a": "../a", "c": "../elsewhere"}
+    for link, target in {**links, "knot": "knot", "a/gone.png": "nowhere"}.items():
+        (tmp_path / "data" / link).symlink_to(target)
+    assert picture_names(tmp_path / "data") == ["a/1.png", "a/gone.png", "b/1.png", "c/1.png"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        (["fruit/orange", "juice/orange"], [("fruit/orange", None), ("juice/orange", None)]),
+        (["Train/a", "VALID/b", "test/x/c"], [("a", "train"), ("b", "val"), ("x/c", "test")]),
+        (["training/a", "validation/b"], [("a", "train"), ("b", "val")]),
+        (["archive/train/a", "archive/test/a"], [("a", "test"), ("a", "train")]),
+        (["seg_train/seg_train/a", "seg_test/seg_test/a"], [("a", "test"), ("a", "train")]),
+        (["a/train", "a/test", "b/train"], [("a", "test"), ("a", "train"), ("b", "train")]),
+        (["train/train", "test/train"], [("train", "test"), ("train", "train")]),
+        (["bus", "test_tube", "train"], [("bus", None), ("test_tube", None), ("train", None)]),
+        (["bus/red", "train/steam"], [("bus/red", None), ("train/steam", None)]),
+        (["train/a", "test", "."], [("a", "train")]),
+        (["cre\u0300me"], [("crème", None)]),
+    ],
+)
+def test_layouts(tmp_path, folders, expected):
+    touch(tmp_path, *(f"{folder}/1.jpg" for folder in folders))
+    assert sorted((file.label, file.split) for file in list_files(tmp_path)) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["notes.txt"], "holds no pictures"),
+        (["1.jpg", "2.jpg"], "not in class folders"),
+        (["examples/a/1.jpg", "test/a/1.jpg"], "holds test/ beside examples/"),
+    ],
+)
+def test_folders_without_clear_classes_are_refused(tmp_path, names, message):
+    with pytest.raises(UserError, match=message):
+        list_files(touch(tmp_path, *names))
+
+
+def test_labelled_files_pools_the_splits(tmp_path):
+    touch(tmp_path, "train/b/1.jpg", "train/a/1.jpg", "test/b/1.jpg")
+    expected = [("a", "train/a/1.jpg"), ("b", "test/b/1.jpg"), ("b", "train/b/1.jpg")]
+    assert labelled_files(tmp_path) == [(label, tmp_path / name) for label, name in expected]
+
+
+def test_labels_that_differ_in_case_are_pointed_out(tmp_path, caplog):
+    list_files(touch(tmp_path, "train/Cat/1.jpg", "test/cat/1.jpg"))
+    assert "'Cat' and 'cat'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"),
+    [(3, (1, 1, 1)), (10, (4, 3, 3)), (15, (5, 5, 5)), (20, (10, 5, 5)), (100, (64, 16, 20))],
+)
+def test_classes_are_divided_so_that_five_way_episodes_fit(classes, expected):
+    split_of, note = division_of((f"c{number}", None) for number in range(classes))
+    assert tuple(Counter(split_of.values()).values()) == expected
+    assert "seed 0: {} train, {} val, {} test".format(*expected) in note
+
+
+def test_the_division_follows_the_seed_and_not_the_listing_order():
+    pairs = [(f"c{number}", None) for number in range(30)]
+    shuffled = random.Random(0).sample(pairs, len(pairs))
+    assert list(division_of(pairs)[0].items()) == list(division_of(shuffled)[0].items())
+    assert division_of(pairs, seed=1)[0] != division_of(pairs)[0]
+
+
+def test_given_splits_are_kept_and_a_missing_one_comes_from_train():
+    given = {"a": "train", "b": "val", "c": "test"}
+    assert division_of(given.items()) == (given, "")
+    split_of, note = division_of([*((f"c{number}", "train") for number in range(20)), ("t", "test")])
+    assert Counter(split_of.values()) == {"train": 15, "val": 5, "test": 1}
+    assert split_of["t"] == "test"
+    assert "no val split" in note
+
+
+def test_classes_shared_by_splits_are_pooled_and_divided(tmp_path):
+    touch(tmp_path, *(f"{split}/c{number}/1.jpg" for split in ("train", "test") for number in range(15)))
+    source = DataSpec.parse(str(tmp_path)).read()
+    assert [len(group.pictures) for group in source.classes] == [2] * 15
+    assert "15 of the 15 classes appear in more than one split" in source.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "canonical", "benchmark"),
+    [
+        ("demo", "demo", "demo"),
+        ("./demo", "{}/demo", "custom"),
+        ("photos/", "{}/photos", "custom"),
+        ("shoot:2024", "{}/shoot:2024", "custom"),
+        ("miniImageNet:photos", "miniimagenet:{}/photos", "miniimagenet"),
+        ("cifar-fs:tfds", "cifarfs:tfds", "cifarfs"),
+        ("tfds:cars196:2.1.0", "tfds:cars196:2.1.0", "custom"),
+        ("tfds:./built", "tfds:{}/built", "custom"),
+    ],
+)
+def test_data_names(tmp_path, monkeypatch, text, canonical, benchmark):
+    monkeypatch.chdir(touch(tmp_path, "shoot:2024/a/1.jpg"))
+    spec = DataSpec.parse(text)
+    assert (str(spec), spec.benchmark) == (canonical.format(tmp_path.resolve()), benchmark)
+    assert DataSpec.parse(str(spec)) == spec
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("omniglott:x", "Did you mean 'omniglot'"),
+        ("cub", "cub:PATH"),
+        ("cub:nowhere", "no folder .*nowhere"),
+        ("nowhere", "no folder or file .*nowhere"),
+        ("labels.xlsx", "neither a folder nor a CSV"),
+    ],
+)
+def test_wrong_data_names(tmp_path, monkeypatch, text, message):
+    monkeypatch.chdir(touch(tmp_path, "labels.xlsx"))
+    with pytest.raises(UserError, match=message):
+        DataSpec.parse(text).read()

@@ -1,0 +1,121 @@
+import csv
+import itertools
+import random
+
+import pytest
+
+from pipelines.errors import UserError
+from pipelines.sources.labelled import list_files
+
+EXPECTED = [("pics/a.jpg", "007"), ("pics/b.jpg", "7"), ("pics/c.jpg", "007")]
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "pics").mkdir()
+    for name in ("a.jpg", "b.jpg", "c.jpg", "d, e;f.jpg", "e\u0301.jpg"):
+        (tmp_path / "pics" / name).touch()
+    return tmp_path / "labels.csv"
+
+
+def read(table, text, encoding="utf-8"):
+    table.write_bytes(text.encode(encoding))
+    return list_files(table)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("path,label\n", "pics/{name},{label}\n"),
+        ("\ufeffPath;Label\r\n", "pics\\{name};{label}\r\n"),
+        ("File Name\tClass\r", "./pics/{name}\t{label}\r"),
+        (",image_path,category\n", "{number},pics/{name},{label}\n"),
+        ("Unnamed: 0,Bild,Sorte\n", "{number},pics/{name},{label}\n"),
+        ("Shoot of May,,\nby,Ada,\n,,\nlabel,notes,photo\n", '{label},"fine, sharp",pics/{name}\n,,\n'),
+        ("sep=;\npath;label;\n", "pics/{name};{label};\n\n"),
+        ("# exported\n path , label \n", " pics/{name} , {label} \n"),
+        ("class id,filepaths,labels\n", "{number},pics/{name},{label}\n"),
+        ("filename,path,label\n", "{name},{folder}/pics/{name},{label}\n"),
+        ("filename, label, concept_label\n", "pics/{name},{label},1,2,3\n"),
+        ("", "path,label\npics/{name},{label}\npics/{name},{label}\n"),
+        ("", "pics/{name},{label}\n"),
+        ("Table 1\n", "{number},{label},pics/{name}\n"),
+    ],
+)
+def test_saved_forms_give_the_same_files(table, header, row):
+    rows = [
+        row.format(number=number, name=name.removeprefix("pics/"), label=label, folder=table.parent)
+        for number, (name, label) in enumerate(reversed(EXPECTED))
+    ]
+    files = read(table, header + "".join(rows))
+    assert files == [(label, name, f"{table.parent}/{name}", None) for name, label in EXPECTED]
+
+
+@pytest.mark.parametrize("heading", ["split", "Data Set"])
+def test_the_split_column(table, heading):
+    files = read(
+        table, f"path,{heading},label\npics/a.jpg,Train,train\npics/b.jpg,valid,test\npics/c.jpg,TEST,c"
+    )
+    assert [(file.label, file.split) for file in files] == [
+        ("train", "train"),
+        ("test", "val"),
+        ("c", "test"),
+    ]
+
+
+def test_whatever_a_csv_writer_saves_is_read_back(table):
+    chance = random.Random(0)
+    names = ["pics/a.jpg", "pics/d, e;f.jpg", "pics/é.jpg"]
+    labels = [
+        "007",
+        "1.50",
+        "NA",
+        "a,b",
+        "a;b",
+        "a|b",
+        'the "big" one',
+        "Größe",
+        "#1",
+        "label",
+        "=1+1",
+        "train",
+    ]
+    for delimiter, quoting, _ in itertools.product(",;\t", (csv.QUOTE_MINIMAL, csv.QUOTE_ALL), range(30)):
+        pairs, order = [(name, chance.choice(labels)) for name in names], chance.choice([1, -1])
+        with table.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file, delimiter=delimiter, quoting=quoting)
+            writer.writerows(row[::order] for row in [("path", "label"), *pairs])
+        files = list_files(table)
+        assert [(file.name, file.label) for file in files] == pairs
+    assert files[-1].path.endswith("e\u0301.jpg")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "lists no pictures"),
+        ("path,label\n", "lists no pictures"),
+        ("path\npics/a.jpg\n", "no column for the label"),
+        (",path\n0,pics/a.jpg\n", "no column for the label"),
+        ("path,kind,colour\npics/a.jpg,x,y\n", "several columns that could hold the label"),
+        ("id,breed\n0a1,pug\n", "no column for the path"),
+        ("path,label\npics/a.jpg,x\npics/b.jpg,\n", "line 3 has no label"),
+        ("path,label\npics/a.jpg,x\n\n,y\n", "line 4 has no path"),
+        ("path,label\npics/a.jpg,x\nTotal,1\n", "line 3 has 'Total' for a path"),
+        ("path,label\npics/a.jpg,x\npics/b.jpg,big, red\n", "line 3 has more cells"),
+        ("path,label,\npics/a.jpg,x,\npics/b.jpg,big, red\n", "line 3 has more cells"),
+        ('path,label\npics/a.jpg,"x\npics/b.jpg,y\n', "line 2.*quotation marks"),
+        ("path,label\npics/a.jpg,x\npics\\a.jpg,y\n", "'x' on line 2 and 'y' on line 3"),
+        ("path,label,split\npics/a.jpg,x,holdout\n", "line 2 has the split 'holdout'"),
+        ("path,label\nC:\\pics\\a.jpg,x\n", "None of the 1 files"),
+    ],
+)
+def test_ambiguous_tables_get_a_message_with_the_cause(table, text, message):
+    with pytest.raises(UserError, match=rf"(?=.*labels\.csv).*{message}"):
+        read(table, text)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_refused(table, encoding):
+    with pytest.raises(UserError, match="Save it as 'CSV UTF-8'"):
+        read(table, "path,label\npics/a.jpg,crème\n", encoding)
