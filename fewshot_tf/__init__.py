@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewshot_tf.classifier.classifier import Classifier
+    from fewshot_tf.evaluation.audits import audit_method
     from fewshot_tf.methods.model import FewShotModel
     from fewshot_tf.methods.model_file import load_model
     from fewshot_tf.runs.config import Config
@@ -12,14 +14,26 @@ if TYPE_CHECKING:
     from pipelines.episode import Episode
     from pipelines.errors import UserError
 
-__all__ = ["Config", "Episode", "FewShotModel", "UserError", "load_model", "make_config", "train_run"]
+__all__ = [
+    "Classifier",
+    "Config",
+    "Episode",
+    "FewShotModel",
+    "UserError",
+    "audit_method",
+    "load_model",
+    "make_config",
+    "train_run",
+]
 
 # Names load on first use, because importing TensorFlow takes seconds.
 _HOMES = {
+    "Classifier": "fewshot_tf.classifier.classifier",
     "Config": "fewshot_tf.runs.config",
     "Episode": "pipelines.episode",
     "FewShotModel": "fewshot_tf.methods.model",
     "UserError": "pipelines.errors",
+    "audit_method": "fewshot_tf.evaluation.audits",
     "load_model": "fewshot_tf.methods.model_file",
     "make_config": "fewshot_tf.runs.defaults",
     "train_run": "fewshot_tf.training.run",

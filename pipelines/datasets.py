@@ -60,11 +60,11 @@ def classification_dataset(
 
 @contextmanager
 def plain_input_errors() -> Iterator[None]:
-    """Give back a `UserError` that was raised inside a stream, which TensorFlow wraps in its own."""
+    """Give back a `UserError` that was raised inside a stream or a graph, which TensorFlow wraps in its own."""
     try:
         yield
     except tf.errors.OpError as error:
-        if found := re.search(r"UserError: (.*)", error.message):
+        if found := re.search(r"UserError: (.*?)]?$", error.message, re.MULTILINE):
             raise UserError(found[1]) from error
         raise
 

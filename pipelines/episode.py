@@ -74,6 +74,12 @@ class Draw(NamedTuple):
             query_mask=np.ones(self.query.shape, np.float32),
         )
 
+    def views_as_tasks(self) -> "Draw":
+        """Every view as a task of its own, so that none can attend to another."""
+        views = self.query.shape[1]
+        parts = (part.reshape(-1, 1, part.shape[-1]) for part in self[1:])
+        return Draw(self.classes.repeat(views, axis=0), *parts)
+
     def with_queries(self, slots: np.ndarray) -> "Draw":
         """The same episodes with the queries at `slots`, `[tasks, views, kept]`, in that order."""
         return self._replace(

@@ -24,6 +24,11 @@ def split(keys: np.ndarray, count: int) -> np.ndarray:
     return fold(keys[..., None], np.arange(count))
 
 
+def uniform(keys: np.ndarray, count: int) -> np.ndarray:
+    """`count` numbers strictly between 0 and 1 for each key."""
+    return ((split(keys, count) >> np.uint64(12)) + 0.5) / 2**52
+
+
 def permutation(keys: np.ndarray, count: int) -> np.ndarray:
     """An order of `range(count)` for each key: `[*keys.shape, count]`."""
     return np.argsort(split(keys, count), axis=-1)

@@ -69,7 +69,9 @@ class Sampler:
 
     def keys(self, first: int, count: int) -> np.ndarray:
         """One random key for each of these tasks."""
-        return randomness.fold(randomness.root_key(self.seed, self.pool.split), np.arange(first, first + count))
+        return randomness.fold(
+            randomness.root_key(self.seed, self.pool.split), np.arange(first, first + count)
+        )
 
     def draw(self, first: int, count: int) -> Draw:
         """Tasks number `first` to `first + count - 1`."""

@@ -71,7 +71,9 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
 
 def check_format(path: Path, version: int, newest: int) -> None:
     if version > newest:
-        raise UserError(f"{path} has format {version}; this release reads up to {newest}. Upgrade fewshot-tf.")
+        raise UserError(
+            f"{path} has format {version}; this release reads up to {newest}. Upgrade fewshot-tf."
+        )
 
 
 def _partial_name(path: Path) -> Path:

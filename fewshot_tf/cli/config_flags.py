@@ -8,17 +8,36 @@ from fewshot_tf.methods.settings import flag_of
 from fewshot_tf.runs.defaults import FIELDS
 from fewshot_tf.runs.recipes import read_recipe
 
-COMMON = ("data", "method", "backbone", "way", "shot", "query", "pretrain_steps", "steps", "init", "episodes", "seed")
+COMMON = (
+    "data",
+    "method",
+    "backbone",
+    "way",
+    "shot",
+    "query",
+    "pretrain_steps",
+    "steps",
+    "init",
+    "episodes",
+    "seed",
+)
 
 
 def add_config_flags(parser: Parser) -> None:
-    parser.add_argument("--config", metavar="TOML", help="a recipe file or a shipped recipe's name; flags win")
+    parser.add_argument(
+        "--config", metavar="TOML", help="a recipe file or a shipped recipe's name; flags win"
+    )
     common = parser.add_argument_group("main settings")
-    others = parser.add_argument_group("other settings (defaults follow the data, the method and the backbone)")
+    others = parser.add_argument_group(
+        "other settings (defaults follow the data, the method and the backbone)"
+    )
     for name in (*COMMON, *(name for name in FIELDS if name not in COMMON)):
         field, kind = FIELDS[name], type(FIELDS[name].default)
         choices = field.metadata["choices"]
-        options: dict[str, Any] = {"type": kind, "metavar": {int: "N", float: "X", str: name.upper()}.get(kind)}
+        options: dict[str, Any] = {
+            "type": kind,
+            "metavar": {int: "N", float: "X", str: name.upper()}.get(kind),
+        }
         if kind is bool:
             options = {"action": argparse.BooleanOptionalAction}
         description = field.metadata["description"] + (f": {', '.join(choices)}" if choices else "")

@@ -14,7 +14,9 @@ BASELINES = {
 
 def run_summary(results: dict[str, Any]) -> str:
     rows = [(results["method"], results)]
-    rows += [(title, results["baselines"][key]) for key, title in BASELINES.items() if key in results["baselines"]]
+    rows += [
+        (title, results["baselines"][key]) for key, title in BASELINES.items() if key in results["baselines"]
+    ]
     setting = "transductive" if results["transductive"] else "inductive"
     lines = [
         f"{results['data']}, {results['way']}-way {results['shot']}-shot, {results['backbone']}, {setting}; "
@@ -33,5 +35,11 @@ def _gain(results: dict[str, Any]) -> str:
         return "There was no meta-training: these are the starting weights."
     if step == 0:
         return "Meta-training gained nothing: the starting weights were best on validation, and were kept."
-    change = f"{points:+.2f} ± {margin:.2f} points over the starting weights (step {step:,}, chosen on validation)"
-    return f"Meta-training gained {change}." if points > margin else f"Meta-training gained nothing clear: {change}."
+    change = (
+        f"{points:+.2f} ± {margin:.2f} points over the starting weights (step {step:,}, chosen on validation)"
+    )
+    return (
+        f"Meta-training gained {change}."
+        if points > margin
+        else f"Meta-training gained nothing clear: {change}."
+    )

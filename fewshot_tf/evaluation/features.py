@@ -54,7 +54,7 @@ class Embedder:
                 bar.update(len(batch))
         return FeatureTable(numbers, values)
 
-    def cached(self, numbers: np.ndarray) -> FeatureTable:
+    def cached(self, numbers: np.ndarray, pictures: Table | None = None) -> FeatureTable:
         """`table`, kept on disk by weights, records, preprocessing and pooling, and memory-mapped."""
         spec = self.model.spec
         described = (FEATURES_FORMAT, self.records.digest, spec.backbone, spec.ink, spec.features)
@@ -63,7 +63,7 @@ class Embedder:
         try:
             return FeatureTable(numbers, np.load(path, mmap_mode="r"))
         except (OSError, ValueError, EOFError):
-            table = self.table(numbers)
+            table = self.table(numbers, pictures)
         with replacing(path) as partial:
             np.save(partial, table.values)
         return FeatureTable(numbers, np.load(path, mmap_mode="r"))

@@ -9,6 +9,7 @@ import tensorflow as tf
 from fewshot_tf.layers.heads import make_head
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.runs.defaults import default_temperature
+from pipelines.datasets import plain_input_errors
 from pipelines.episode import Draw, Episode, EpisodeShape, Table
 from pipelines.sampler import Sampler
 
@@ -26,7 +27,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         specs = tf.nest.map_structure(lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), arguments)
         if (key := repr(specs)) not in graphs:
             graphs[key] = tf.function(function, input_signature=specs, autograph=False)
-        return tf.nest.map_structure(np.asarray, graphs[key](*arguments))
+        with plain_input_errors():
+            return tf.nest.map_structure(np.asarray, graphs[key](*arguments))
 
     return run
 

@@ -26,3 +26,25 @@ def estimate(values: np.ndarray) -> Estimate:
     """Student's interval for the mean of independent values. Pass differences for a paired one."""
     half_width = stdtrit(len(values) - 1, 0.975) * standard_error(values)
     return Estimate(float(np.mean(values, dtype=np.float64)), float(half_width))
+
+
+def seed_difference(first: dict[int, float], second: dict[int, float]) -> Estimate | None:
+    """The difference of two methods' mean accuracies, with its interval across seeds.
+
+    Runs of the same seed see the same training episodes, so they are paired where the seeds match.
+    Otherwise this is Welch's interval. None where either has one seed.
+    """
+    if min(len(first), len(second)) < 2:
+        return None
+    if first.keys() == second.keys():
+        return estimate(np.array([first[seed] - second[seed] for seed in first]))
+    samples = [np.array(list(accuracies.values())) for accuracies in (first, second)]
+    variances = np.array([standard_error(sample) ** 2 for sample in samples])
+    spread = (variances**2 / [len(sample) - 1 for sample in samples]).sum()
+    half_width = stdtrit(variances.sum() ** 2 / spread, 0.975) * np.sqrt(variances.sum()) if spread else 0.0
+    return Estimate(float(samples[0].mean() - samples[1].mean()), float(half_width))
+
+
+def worst_tenth(values: np.ndarray) -> float:
+    """The mean of the lowest tenth."""
+    return float(np.sort(values, axis=None)[: max(1, values.size // 10)].mean(dtype=np.float64))

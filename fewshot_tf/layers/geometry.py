@@ -1,4 +1,4 @@
-"""Distances and class means over the last two axes, shared by adapters and heads."""
+"""Distances, class means and masks, shared by adapters and heads."""
 
 import tensorflow as tf
 
@@ -12,6 +12,16 @@ def squared_distances(points: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
     lengths = tf.reduce_sum(tf.square(points), -1)[..., :, None]
     other_lengths = tf.reduce_sum(tf.square(others), -1)[..., None, :]
     return tf.maximum(lengths + other_lengths - 2 * tf.matmul(points, others, transpose_b=True), 0.0)
+
+
+def cosines(points: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    """`[..., points, dim]` and `[..., others, dim]` to `[..., points, others]`."""
+    return tf.matmul(tf.math.l2_normalize(points, -1), tf.math.l2_normalize(others, -1), transpose_b=True)
+
+
+def item_mean(features: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """The mean of the real items: `[..., 1, dim]`."""
+    return class_means(features, mask[..., None])
 
 
 def class_means(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -59,6 +69,17 @@ def split_items(items: tf.Tensor, episode: Episode) -> tuple[tf.Tensor, tf.Tenso
     """The support's and the queries' part of a tensor laid out like `all_items`."""
     supports = episode.support.shape[2] or tf.shape(episode.support)[2]
     return items[:, :, :supports], items[:, :, supports:]
+
+
+def shares(weights: tf.Tensor) -> tf.Tensor:
+    """Scaled to sum to 1 over the last axis."""
+    return tf.math.divide_no_nan(weights, tf.reduce_sum(weights, axis=-1, keepdims=True))
+
+
+def softmax_over_rows(logits: tf.Tensor) -> tf.Tensor:
+    """Over the last axis but one, without the transposes that `tf.nn.softmax` would add."""
+    powers = tf.exp(logits - tf.reduce_max(logits, axis=-2, keepdims=True))
+    return powers / tf.reduce_sum(powers, axis=-2, keepdims=True)
 
 
 def masked_mean(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

@@ -41,7 +41,9 @@ class FewShotModel(Learner):
 
     def __init__(self, spec: MethodSpec, shape: EpisodeShape | None = None) -> None:
         super().__init__(name="fewshot")
-        self.spec = spec = MethodSpec(**{f.name: getattr(spec, f.name) for f in dataclasses.fields(MethodSpec)})
+        self.spec = spec = MethodSpec(
+            **{f.name: getattr(spec, f.name) for f in dataclasses.fields(MethodSpec)}
+        )
         self.episode_shape = shape or EpisodeShape(views=spec.views)
         self.backbone = make_backbone(spec.backbone, spec.ink)
         self.gate = self.attention = None

@@ -25,7 +25,7 @@ _SUPPORT_GATE = {"gate": "printed", "gate_input": "support"}
 METHODS: dict[str, dict[str, Any]] = {
     "protonet": {},
     "protonet-pair": _PAIR,
-    "simpleshot": {"head": "simpleshot", "steps": 0},
+    "simpleshot": {"head": "simpleshot"},
     "melr": {**_CEAM, **_CECR},
     "ceam": _CEAM,
     "cecr": _CECR,
@@ -33,7 +33,12 @@ METHODS: dict[str, dict[str, Any]] = {
     "ieam-cecr": {**_IEAM, **_CECR},
     "feat": {**_FEAT, "contrastive_weight": 1.0},
     "semi-protonet": {"head": "semi-prototypes"},
-    "feat-transductive": {**_FEAT, **_TRANSDUCTIVE, "attention_targets": "support", "contrastive_weight": 1.0},
+    "feat-transductive": {
+        **_FEAT,
+        **_TRANSDUCTIVE,
+        "attention_targets": "support",
+        "contrastive_weight": 1.0,
+    },
     "ceam-transductive": {**_CEAM, **_TRANSDUCTIVE},
     "melr-transductive": {**_CEAM, **_CECR, **_TRANSDUCTIVE},
     "proto": _PROTO,

@@ -30,7 +30,9 @@ class MethodSpec:
         "all", "what attention updates", choices=("all", "query", "support", "prototypes")
     )
     attention_block: str = setting(
-        "feat", "the block that MELR's parameter counts imply, or its printed one", choices=("feat", "printed")
+        "feat",
+        "the block that MELR's parameter counts imply, or its printed one",
+        choices=("feat", "printed"),
     )
     attention_merge: str = setting(
         "mean", "how over two episodes combine: MELR Eq. 15 or 16", choices=("mean", "concat")
@@ -52,7 +54,9 @@ class MethodSpec:
     consistency_weight: float = setting(0.1, "λ, CECR's weight")
     consistency_temperature: float = setting(128.0, "T, CECR's temperature", positive=True)
     contrastive_weight: float = setting(0.0, "the weight of FEAT's contrastive loss")
-    contrastive_temperature: float = setting(16.0, "the temperature of FEAT's contrastive loss", positive=True)
+    contrastive_temperature: float = setting(
+        16.0, "the temperature of FEAT's contrastive loss", positive=True
+    )
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -78,8 +82,8 @@ class MethodSpec:
                 "The contrastive loss trains the attention block, and there is none. "
                 "Pass --attention intra, or --contrastive-weight 0."
             )
-        if HEADS[self.head].centred and (self.attention != "none" or self.gate != "none"):
+        if HEADS[self.head].frozen and (self.attention != "none" or self.gate != "none"):
             raise UserError(
-                f"The {self.head} head subtracts the backbone's mean feature, which attention or a gate "
-                "would make wrong. Pass --head prototypes, or a method without them."
+                f"The {self.head} head is made for the backbone's own features, and cannot follow "
+                "attention or a gate. Pass --head prototypes, or a method without them."
             )

@@ -61,7 +61,9 @@ class Config(MethodSpec):
     episode_seed: int = setting(0, "fixes the validation and test episodes")
 
     precision: str = setting(
-        "auto", "of training steps; auto is bfloat16 where it is fast", choices=("auto", "float32", "bfloat16")
+        "auto",
+        "of training steps; auto is bfloat16 where it is fast",
+        choices=("auto", "float32", "bfloat16"),
     )
     xla: str = setting("auto", "compile the step; auto does so on one GPU", choices=("auto", "on", "off"))
     cpu_devices: int = setting(0, "train on this many logical CPU devices", most=64)
@@ -95,6 +97,11 @@ class Config(MethodSpec):
                 "The printed gate has a weight for each place in the episode, so it cannot train on "
                 f"{self.train_way} classes of {self.train_query} queries and test on {self.way} of "
                 f"{self.query}. Drop --train-way and --train-query, or pass --gate order-free."
+            )
+        if self.steps and HEADS[self.head].frozen:
+            raise UserError(
+                f"The {self.head} head needs no meta-training, and none passes through it. Pass --steps 0, "
+                f"or train another method and score its backbone with `evaluate --head {self.head}`."
             )
         if self.init and self.pretrain_steps:
             raise UserError("--init skips pre-training. Drop --pretrain-steps, or drop --init.")

@@ -83,8 +83,7 @@ def _derived(values: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any
             derived["contrastive_weight"] = _MANY_SHOT_CONTRASTIVE_WEIGHT
     if values["init"] or BACKBONES[values["backbone"]].pretrained:
         derived["pretrain_steps"] = 0
-    if values["freeze_backbone"] and not has_weights_after_backbone(
-        values["attention"], values["gate"], values["head"]
-    ):
+    has_adapters = has_weights_after_backbone(values["attention"], values["gate"], values["head"])
+    if HEADS[values["head"]].frozen or (values["freeze_backbone"] and not has_adapters):
         derived["steps"] = 0
     return derived

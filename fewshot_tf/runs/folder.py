@@ -2,7 +2,7 @@
 
 import dataclasses
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from os import PathLike
@@ -86,15 +86,18 @@ class RunFolder:
     def refuse_changed(self, digest_name: str, digest: str, what: str) -> None:
         """Refuse to resume on data or starting weights that are not the ones the run began with."""
         if self.config_file.exists() and self.stored()["digests"][digest_name] != digest:
-            raise UserError(f"{what} has changed since {self.path} began. Restore it, or choose another --out.")
+            raise UserError(
+                f"{what} has changed since {self.path} began. Restore it, or choose another --out."
+            )
 
-    def record(self, config: Config, digests: dict[str, str]) -> None:
+    def record(self, config: Config, records: Records, init_digest: str) -> None:
         versions = {name: metadata.version(name) for name in ("fewshot-tf", "tensorflow", "keras", "numpy")}
         content = {
             "format": RUN_FORMAT,
             "config": dataclasses.asdict(config),
-            "digests": digests,
+            "digests": {"data": records.digest, "init": init_digest},
             "versions": {"python": platform.python_version(), **versions},
+            "trained_classes": [records.class_names[number] for number in records.classes_in("train")],
         }
         write_json(self.config_file, content)
 
@@ -131,8 +134,16 @@ class Run(RunFolder):
     def trained_on(self, records: Records) -> bool:
         return records.digest == self.stored()["digests"]["data"]
 
+    def trained_classes_among(self, records: Records, classes: Iterable[int]) -> list[str]:
+        """The names of those classes of the records that this run was trained on."""
+        trained = set(self.stored().get("trained_classes", ()))
+        return [name for number in classes if (name := records.class_names[number]) in trained]
+
 
 def records_for(config: Config, data: str | None = None) -> Records:
     return open_records(
-        data or config.data, config.framing, split_seed=config.split_seed, skip_unreadable=config.skip_unreadable
+        data or config.data,
+        config.framing,
+        split_seed=config.split_seed,
+        skip_unreadable=config.skip_unreadable,
     )

@@ -42,7 +42,9 @@ def read_recipe(name: str | Path) -> dict[str, Any]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > LARGEST_RECIPE_BYTES:
-        raise UserError(f"{path} is over {LARGEST_RECIPE_BYTES:,} bytes, too large for a recipe. Check the path.")
+        raise UserError(
+            f"{path} is over {LARGEST_RECIPE_BYTES:,} bytes, too large for a recipe. Check the path."
+        )
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:

@@ -26,7 +26,9 @@ class Board:
     def episode(self, episode: Episode, query_labels: np.ndarray) -> None:
         with self._writing():
             description = "A row a class. Each episode's support, a gap, then its queries."
-            tf.summary.image("episodes", episode_sheet(episode, query_labels)[None], 0, description=description)
+            tf.summary.image(
+                "episodes", episode_sheet(episode, query_labels)[None], 0, description=description
+            )
 
     def close(self) -> None:
         if self._writer is not None:
@@ -50,14 +52,19 @@ class Board:
 
 def episode_sheet(episode: Episode, query_labels: np.ndarray) -> np.ndarray:
     """The first task's views side by side, as one uint8 picture."""
-    support, labels, query = (np.asarray(t)[0] for t in (episode.support, episode.support_labels, episode.query))
+    support, labels, query = (
+        np.asarray(t)[0] for t in (episode.support, episode.support_labels, episode.query)
+    )
     size = support.shape[-2]
     gap = np.full((size, size // 2, 3), 128)
     rows = []
     for label in range(min(labels.shape[-1], MOST_ROWS)):
         row = []
         for view in range(len(support)):
-            shots, queries = support[view][labels[view, :, label] > 0], query[view][query_labels[0, view] == label]
+            shots, queries = (
+                support[view][labels[view, :, label] > 0],
+                query[view][query_labels[0, view] == label],
+            )
             row += [*shots[:MOST_COLUMNS], gap[:, : size // 8], *queries[:MOST_COLUMNS], gap]
         rows.append(np.concatenate(row[:-1], axis=1))
     return np.concatenate(rows).astype(np.uint8)

@@ -31,7 +31,9 @@ def choose_devices(config: Config) -> Devices:
     if len(names) > 1:
         strategy = tf.distribute.MirroredStrategy(names)
     else:
-        strategy = tf.distribute.OneDeviceStrategy(names[0]) if config.cpu_devices else tf.distribute.get_strategy()
+        strategy = (
+            tf.distribute.OneDeviceStrategy(names[0]) if config.cpu_devices else tf.distribute.get_strategy()
+        )
     if config.xla == "on" and strategy.num_replicas_in_sync > 1:
         raise UserError("XLA cannot compile the exchange between several devices. Drop --xla on.")
     precision = config.precision
@@ -44,7 +46,10 @@ def fitted_to(devices: Devices, config: Config) -> Config:
     """The config with its `tasks` settled, refused if the devices cannot share a step equally."""
     replicas = devices.replicas
     config = dataclasses.replace(config, tasks=config.tasks or replicas)
-    shared = {"--tasks": config.tasks, "--pretrain-batch": config.pretrain_batch if config.pretrain_steps else 0}
+    shared = {
+        "--tasks": config.tasks,
+        "--pretrain-batch": config.pretrain_batch if config.pretrain_steps else 0,
+    }
     for flag, count in shared.items():
         if count % replicas:
             nearest = max(1, round(count / replicas)) * replicas
@@ -61,10 +66,14 @@ def _configure(gpus: list[tf.config.PhysicalDevice], cpu_devices: int) -> None:
             tf.config.experimental.set_memory_growth(gpu, True)
         if cpu_devices > 1:
             cpu = tf.config.list_physical_devices("CPU")[0]
-            tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * cpu_devices)
+            tf.config.set_logical_device_configuration(
+                cpu, [tf.config.LogicalDeviceConfiguration()] * cpu_devices
+            )
     except RuntimeError as error:  # TensorFlow has started, and its devices are fixed
         if cpu_devices > len(tf.config.list_logical_devices("CPU")):
-            raise UserError("--cpu-devices must be set before TensorFlow computes. Use a new process.") from error
+            raise UserError(
+                "--cpu-devices must be set before TensorFlow computes. Use a new process."
+            ) from error
 
 
 def _has_fast_bfloat16(gpus: list[tf.config.PhysicalDevice]) -> bool:

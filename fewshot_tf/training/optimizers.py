@@ -13,7 +13,9 @@ schedules = keras.optimizers.schedules
 
 def compile_for_pretraining(classifier: Learner, config: Config, devices: Devices) -> None:
     warmup, peak = round(PRETRAIN_WARMUP_SHARE * config.pretrain_steps), config.pretrain_learning_rate
-    rate = schedules.CosineDecay(peak / 10, config.pretrain_steps - warmup, warmup_target=peak, warmup_steps=warmup)
+    rate = schedules.CosineDecay(
+        peak / 10, config.pretrain_steps - warmup, warmup_target=peak, warmup_steps=warmup
+    )
     optimizer = keras.optimizers.AdamW(rate, weight_decay=PRETRAIN_WEIGHT_DECAY, epsilon=TORCH_EPSILON)
     classifier.backbone.training_dtype = devices.precision
     classifier.compile(optimizer, seed=config.seed, jit_compile=devices.xla)

@@ -112,7 +112,11 @@ class _Monitor(keras.callbacks.Callback):
         self._save()
         phase.board.scalars("validation", figures, progress.step)
         log.info(
-            "%s, step %d: validation %.2f ± %.2f%%", phase.title, progress.step, figures["accuracy"], figures["ci95"]
+            "%s, step %d: validation %.2f ± %.2f%%",
+            phase.title,
+            progress.step,
+            figures["accuracy"],
+            figures["ci95"],
         )
 
     def _log(self, logs: dict[str, float]) -> None:

@@ -34,13 +34,18 @@ def train_and_test(trainer: Trainer) -> dict[str, Any]:
     results = {
         "format": RESULTS_FORMAT,
         **estimate(scores).as_json(),
-        **{name: getattr(config, name) for name in ("episodes", "way", "shot", "query", "method", "backbone")},
+        **{
+            name: getattr(config, name) for name in ("episodes", "way", "shot", "query", "method", "backbone")
+        },
         "data": trainer.records.benchmark,
         "transductive": model.transductive,
         "leaking": config.leaking,
         "warnings": result_warnings(config.backbone, trainer.records.benchmark, config.leaking),
         "budget": {
-            **{name: getattr(config, name) for name in ("pretrain_steps", "steps", "tasks", "freeze_backbone")},
+            **{
+                name: getattr(config, name)
+                for name in ("pretrain_steps", "steps", "tasks", "freeze_backbone")
+            },
             "given_weights": bool(config.init),
             "precision": trainer.devices.precision,
             "seconds": round(pretraining.seconds + meta_training.seconds),

@@ -30,7 +30,7 @@ class Trainer:
         init_digest = weights_digest(self.model.backbone) if config.init else ""
         folder.refuse_changed("init", init_digest, f"--init {config.init}")
         folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
-        folder.record(self.config, {"data": records.digest, "init": init_digest})
+        folder.record(self.config, records, init_digest)
         self.validator = Validator(self.model, records, samplers, self.config)
 
     def pretrain(self) -> Progress:
@@ -75,7 +75,9 @@ class Trainer:
         augmentation = "none" if config.freeze_backbone else config.augment
         if steps.start == 0:
             with plain_input_errors():
-                episode, labels = next(iter(episode_dataset(self.records, sampler, range(1), 1, augmentation)))
+                episode, labels = next(
+                    iter(episode_dataset(self.records, sampler, range(1), 1, augmentation))
+                )
             board.episode(episode, labels.numpy())
         table = self.validator.embedder.split("train") if config.freeze_backbone else self.records
         return episode_dataset(table, sampler, steps, config.tasks, augmentation)

@@ -26,9 +26,11 @@ class Validator:
         self.model, self.sampler, self.config = model, samplers.validation, config
         self.embedder = Embedder(model, records)
         self.pairs = []
-        if samplers.validation_pairs is not None:
+        if samplers.validation_pairs is not None and config.steps:
             batch = scoring.tasks_per_batch(samplers.validation_pairs.shape, model.dim)
-            self.pairs = list(samplers.validation_pairs.batches(min(MOST_PAIRS, config.validation_episodes), batch))
+            self.pairs = list(
+                samplers.validation_pairs.batches(min(MOST_PAIRS, config.validation_episodes), batch)
+            )
         episodes = self.sampler.batches(config.validation_episodes, 1000)
         self.numbers = pictures_used(itertools.chain(episodes, self.pairs), len(records))
         self._predict = scoring.model_predictor(model)
@@ -43,7 +45,7 @@ class Validator:
         """The method's accuracy; and, for MELR's Fig. 8, accuracy and CECR loss on pairs."""
         frozen = self.config.freeze_backbone
         table = self.embedder.split("val") if frozen else self.embedder.table(self.numbers)
-        if HEADS[self.config.head].centred:
+        if HEADS[self.config.head].frozen:
             self.model.head.centre.assign(self.embedder.training_mean())
         figures = self._accuracy(self._predict, table)
         if self.pairs:

@@ -21,3 +21,12 @@ class SemiPrototypes(Head):
             guessed = tf.nn.softmax(geometry.among_classes(logits, episode))
             centres = geometry.class_means(items, known + guessed * is_free[..., None])
         return -geometry.squared_distances(episode.query, centres)
+
+
+class SoftKMeans(SemiPrototypes):
+    """Several steps, on centred features at unit length, so that one τ suits any backbone."""
+
+    iterations = 5
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        return super().scores(self.centred(episode))

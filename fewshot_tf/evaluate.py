@@ -1,0 +1,54 @@
+"""Score one run, or several on the same episodes, with each difference and its own interval."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
+from fewshot_tf.reports.tables import STYLES, comparison_text
+from pipelines.errors import UserError
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("evaluate", __doc__)
+    add_plan_flags(parser)
+    output = parser.add_argument_group("output")
+    style = output.add_mutually_exclusive_group()
+    style.add_argument("--json", action="store_true", help="print every figure as JSON")
+    style.add_argument("--format", choices=STYLES, default="table")
+    output.add_argument("--episodes-csv", type=Path, metavar="FILE", help="write each episode's accuracy")
+    output.add_argument("--pictures-csv", type=Path, metavar="FILE", help="write how each picture fared")
+    output.add_argument("--save-episodes", type=Path, metavar="FILE", help="write the episodes as JSON Lines")
+    return run_command(parser, _evaluate, argv)
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    runs, plan = runs_and_plan(arguments)
+    if arguments.save_episodes and plan.protocol == "poor-shots":
+        raise UserError(
+            "An episode list cannot hold spoilt pictures. Drop --save-episodes, or the --protocol."
+        )
+    from fewshot_tf.evaluation.arena import Arena
+    from fewshot_tf.evaluation.comparison import Comparison
+    from fewshot_tf.evaluation.episode_lists import save_episodes
+    from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
+
+    arena = Arena(runs, plan)
+    comparison = Comparison(arena)
+    summary = comparison.summary()
+    print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
+    if arguments.episodes_csv:
+        write_episode_csv(arguments.episodes_csv, comparison)
+    if arguments.pictures_csv:
+        write_picture_csv(arguments.pictures_csv, comparison)
+    if arguments.save_episodes:
+        save_episodes(arguments.save_episodes, arena.batches(arena.conditions[0]), arena.records)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

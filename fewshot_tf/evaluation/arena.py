@@ -1,0 +1,184 @@
+"""Runs set up to be scored on the same episodes."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fewshot_tf.evaluation import protocols, scoring
+from fewshot_tf.evaluation.episode_lists import EpisodeList
+from fewshot_tf.evaluation.features import Embedder, FeatureTable
+from fewshot_tf.evaluation.plan import OWN_METHOD, Plan
+from fewshot_tf.evaluation.typicality import least_typical
+from fewshot_tf.layers.heads import HEADS, make_head
+from fewshot_tf.methods.model import FewShotModel
+from fewshot_tf.methods.model_file import load_model
+from fewshot_tf.runs.folder import Run
+from fewshot_tf.runs.wording import result_warnings
+from pipelines.episode import Draw, EpisodeShape
+from pipelines.errors import UserError, some_of
+from pipelines.records import Records
+from pipelines.sampler import Sampler, class_pool
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A run's own method, or a head on its backbone."""
+
+    name: str
+    run: Run
+    model: FewShotModel
+    head: str
+    transductive: bool
+    predict: scoring.Predict
+    table: FeatureTable
+
+    def labels(self, draw: Draw) -> np.ndarray:
+        """Predicted labels, shaped like the draw's queries. Each view is scored alone."""
+        if self.head == OWN_METHOD:
+            refuse_other_size(self.name, self.model, draw.support.shape[-1], draw.query.shape[-1])
+        return scoring.predicted_labels(self.predict, self.table, draw.views_as_tasks()).reshape(
+            draw.query.shape
+        )
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One set of episodes. Only the poor-shots protocol has several, each with a kind and a share."""
+
+    source: protocols.EpisodeSource
+    kind: str = ""
+    share: float = 0.0
+
+
+class Arena:
+    """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone."""
+
+    def __init__(self, runs: Sequence[Run], plan: Plan) -> None:
+        self.runs, self.plan = runs, plan
+        first = runs[0].config
+        self._records = [run.records(plan.data) for run in runs]
+        self.records = self._records[0]
+        for run, records in zip(runs, self._records, strict=True):
+            if not _same_pictures(records, self.records):
+                raise UserError(
+                    f"{runs[0].path} and {run.path} have different data or class splits, so they share no "
+                    "episodes. Pass --data to score both on one set, or evaluate them apart."
+                )
+        self.shape = dataclasses.replace(
+            first.test_shape,
+            way=plan.way or first.way,
+            query=plan.query or first.query,
+            **({"shot": plan.shot, "unlabelled": 0} if plan.shot else {}),
+        )
+        self.seed = first.episode_seed if plan.seed is None else plan.seed
+        self.listed = EpisodeList(Path(plan.load_episodes), self.records) if plan.load_episodes else None
+        self.episodes = plan.episodes or first.episodes
+        self.class_order = (
+            plan.query_order == "class" if plan.query_order else all(r.config.leaking for r in runs)
+        )
+        if self.listed:
+            self.episodes = min(plan.episodes or self.listed.count, self.listed.count)
+            self.shape = _shape_of(next(self.listed.batches(1, 1)))
+        self.models = [load_model(run.path) for run in runs]
+        self.conditions = self._conditions()
+        self.contenders = list(self._contenders())
+
+    @functools.cached_property
+    def sampler(self) -> Sampler:
+        return self._sampler(self.shape)
+
+    def batches(self, condition: Condition) -> Iterator[Draw]:
+        batch = scoring.tasks_per_batch(self.shape, max(model.dim for model in self.models))
+        return condition.source.batches(self.episodes, batch)
+
+    def is_leaking(self, contender: Contender) -> bool:
+        ordered = self.listed.position_tells_label if self.listed else self.class_order
+        reads_order = contender.model.order_sensitive and contender.head == OWN_METHOD
+        return contender.run.config.leaking or (ordered and reads_order)
+
+    def warnings(self, contender: Contender) -> list[str]:
+        run, leaking = contender.run, self.is_leaking(contender)
+        warnings = result_warnings(run.config.backbone, self.records.benchmark, leaking)
+        if seen := run.trained_classes_among(self.records, np.unique(self.records.labels[self._pictures])):
+            warnings.append(
+                f"{run.path} was trained on {len(seen)} classes named as these are: {some_of(seen, 3)}."
+            )
+        return warnings
+
+    @property
+    def _pictures(self) -> np.ndarray:
+        return self.listed.pictures if self.listed else self.records.pictures_in(self.plan.split)
+
+    def _sampler(self, shape: EpisodeShape) -> Sampler:
+        drop_small = self.plan.drop_small_classes or self.runs[0].config.drop_small_classes
+        pool = class_pool(self.records, self.plan.split, shape, drop_small)
+        return Sampler(pool, shape, self.seed, self.class_order)
+
+    def _conditions(self) -> list[Condition]:
+        plan = self.plan
+        if self.listed:
+            return [Condition(self.listed)]
+        if plan.protocol == "balanced":
+            return [Condition(self.sampler)]
+        if plan.protocol == "dirichlet":
+            return [Condition(protocols.DirichletQueries(self.sampler))]
+        self.shape = dataclasses.replace(self.shape, unlabelled=0)
+        try:
+            doubled = self._sampler(dataclasses.replace(self.shape, shot=2 * self.shape.shot))
+        except UserError as error:
+            raise UserError(f"The poor-shots protocol draws two support sets. {error}") from error
+        ranking = None
+        if "atypical" in plan.poor_kinds:
+            data = plan.data or self.runs[0].config.data
+            ranking = least_typical(plan.ranker, data, self.records, plan.split, self.models)
+        conditions = [Condition(protocols.PoorShots(doubled, "occluded", 0.0, len(self.records)), "clean")]
+        for kind in plan.poor_kinds:
+            for share in plan.poor_shares:
+                source = protocols.PoorShots(doubled, kind, share, len(self.records), ranking)
+                conditions.append(Condition(source, kind, float(source.spoilt.mean())))
+        return conditions
+
+    def _contenders(self) -> Iterator[Contender]:
+        numbers = self._pictures
+        if any(condition.kind == "occluded" for condition in self.conditions):
+            numbers = np.concatenate([numbers, numbers + len(self.records)])
+        names = [run.path.resolve().name for run in self.runs]
+        if len(set(names)) < len(names):
+            names = [str(run.path) for run in self.runs]
+        for name, run, model, records in zip(names, self.runs, self.models, self._records, strict=True):
+            table = Embedder(model, records).cached(numbers, protocols.WithOccluded(records))
+            for head in self.plan.heads:
+                if head == OWN_METHOD:
+                    transductive, predict = model.transductive, scoring.model_predictor(model)
+                else:
+                    transductive = make_head(head, HEADS[head].temperature or 1.0).transductive
+                    predict = scoring.head_predictor(head, model, self.shape.shot)
+                yield Contender(name, run, model, head, transductive, predict, table)
+
+
+def refuse_other_size(name: str, model: FewShotModel, supports: int, queries: int) -> None:
+    trained = model.episode_shape
+    fits = supports == trained.supports and (queries == trained.queries or model.spec.gate_input == "support")
+    if model.fixed_size and not fits:
+        raise UserError(
+            f"The printed gate of {name} takes {trained.supports} support pictures and {trained.queries} "
+            f"queries, not {supports} and {queries}. Keep its episode size, or train with --gate order-free."
+        )
+
+
+def _same_pictures(first: Records, second: Records) -> bool:
+    if first.framing == second.framing:
+        return first.digest == second.digest
+    return first.manifest["classes"] == second.manifest["classes"] and first.names == second.names
+
+
+def _shape_of(draw: Draw) -> EpisodeShape:
+    """The mean counts of a listed episode, whose classes may be unequal."""
+    way = draw.classes.shape[-1]
+    return EpisodeShape(
+        way, round((draw.support_labels >= 0).sum() / way), max(1, round(draw.query.size / way))
+    )

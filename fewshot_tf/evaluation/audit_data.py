@@ -1,0 +1,108 @@
+"""Checks of the data itself: classes and pictures shared between splits, and near-copies in a class."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
+from fewshot_tf.evaluation.findings import Check, clearly_above
+from fewshot_tf.evaluation.statistics import estimate
+from pipelines.duplicates import find_duplicates
+from pipelines.errors import some_of
+from pipelines.records import Records
+
+EXAMPLES = 10
+# A few stray copies are in every public set; past these limits they decide the result.
+TOLERATED_SHARED_PICTURES = 0.01
+TOLERATED_INFLATION_POINTS = 1.0
+THUMBNAIL_SIDE, NEAR_COPY_CORRELATION = 12, 0.97
+
+
+def shared_classes(records: Records, also_trained: Sequence[str] = ()) -> Check:
+    splits = defaultdict(set)
+    for name, split in zip(records.class_names, records.class_splits, strict=True):
+        splits[name].add(split)
+    shared = sorted({name for name, found in splits.items() if len(found) > 1}.union(also_trained))
+    verdict = (
+        f"these classes are not new at test time: {some_of(shared)}" if shared else "the splits share none"
+    )
+    status = "leak" if shared else "pass"
+    return Check("shared classes", status, f"{len(shared)} classes", verdict, {"classes": shared})
+
+
+def shared_pictures(records: Records, audit: EpisodeAudit) -> Check:
+    name, groups = "identical pictures", find_duplicates(records).across_splits
+    if not groups:
+        return Check(name, "pass", "0 pairs across splits", "the splits share none", {"pairs": 0})
+    is_shared = np.zeros(len(records), bool)
+    is_shared[np.concatenate(groups)] = True
+    tested = is_shared[records.pictures_in(audit.sampler.pool.split)]
+    _, without = _accuracy_without(
+        audit, np.concatenate([is_shared[draw.query[:, 0]] for draw in audit.draws()])
+    )
+    leak = tested.mean() > TOLERATED_SHARED_PICTURES
+    verdict = f"{tested.sum():,} of {len(tested):,} test pictures are among them"
+    verdict += ": remove them from the data" if leak else ", too few to matter"
+    pairs = sum(len(group) - 1 for group in groups)
+    examples = [
+        " = ".join(f"{records.names[n]} ({records.class_splits[records.labels[n]]})" for n in group[:3])
+        for group in groups[:EXAMPLES]
+    ]
+    figure = f"{pairs:,} pairs across splits; {without}"
+    return Check(name, "leak" if leak else "note", figure, verdict, {"pairs": pairs, "examples": examples})
+
+
+def near_copies(records: Records, audit: EpisodeAudit) -> Check:
+    """Bursts and video frames: a query that all but repeats a support picture tests nothing."""
+    name, copies = "near-copies", _near_copy_pairs(records, audit)
+    if not len(copies):
+        return Check(name, "pass", "0 pairs within test classes", "no picture repeats another", {"pairs": 0})
+    codes = np.concatenate([copies @ [len(records), 1], copies @ [1, len(records)]])
+    repeats = [
+        np.isin(draw.query[:, 0, :, None] * len(records) + draw.support, codes).any(axis=-1)
+        for draw in audit.draws()
+    ]
+    inflation, without = _accuracy_without(audit, np.concatenate(repeats))
+    leak = inflation is None or clearly_above(inflation, TOLERATED_INFLATION_POINTS)
+    verdict = "queries that repeat a support picture " + (
+        "inflate the accuracy: keep one picture of each burst" if leak else "hardly move the accuracy"
+    )
+    values = {
+        "pairs": len(copies),
+        "inflation": None if inflation is None else round(float(inflation.mean()), 4),
+        "examples": [f"{records.names[a]} ≈ {records.names[b]}" for a, b in copies[:3]],
+    }
+    figure = f"{len(copies):,} pairs within test classes; {without}"
+    return Check(name, "leak" if leak else "note", figure, verdict, values)
+
+
+def _accuracy_without(audit: EpisodeAudit, left_out: np.ndarray) -> tuple[np.ndarray | None, str]:
+    """By how much the queries left out raise each episode's accuracy, and the accuracy without them."""
+    kept = (~left_out).sum(axis=1)
+    if np.count_nonzero(kept) < 2:
+        return None, "no query is left without them"
+    scores = 100 * (audit.hits & ~left_out).sum(axis=1)[kept > 0] / kept[kept > 0]
+    return audit.accuracies[kept > 0] - scores, f"{estimate(scores)}% without them"
+
+
+def _near_copy_pairs(records: Records, audit: EpisodeAudit) -> np.ndarray:
+    """Picture numbers `[pairs, 2]` whose thumbnails correlate almost fully."""
+    pairs = []
+    for start, count in zip(audit.sampler.pool.starts, audit.sampler.pool.counts, strict=True):
+        thumbnails = np.stack(
+            [_thumbnail(records.read(np.array([n]))[0]) for n in range(start, start + count)]
+        )
+        pairs.append(start + np.argwhere(np.triu(thumbnails @ thumbnails.T > NEAR_COPY_CORRELATION, 1)))
+    return np.concatenate(pairs)
+
+
+def _thumbnail(picture: np.ndarray) -> np.ndarray:
+    """Fine detail at unit length. The coarse layout is taken off: any two skies above grass share it."""
+    grey = Image.fromarray(picture).convert("F")
+    small, coarse = (
+        grey.resize((side, side), Image.Resampling.BILINEAR) for side in (THUMBNAIL_SIDE, THUMBNAIL_SIDE // 4)
+    )
+    detail = (np.asarray(small) - np.asarray(coarse.resize(small.size, Image.Resampling.BILINEAR))).ravel()
+    return detail / max(float(np.linalg.norm(detail)), 1.0)

@@ -1,0 +1,91 @@
+"""The whole audit, for a run of ours or for anybody's method."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewshot_tf.evaluation import audit_data, scoring
+from fewshot_tf.evaluation.arena import Arena
+from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
+from fewshot_tf.evaluation.findings import Audit
+from fewshot_tf.evaluation.plan import Plan
+from fewshot_tf.evaluation.statistics import estimate
+from fewshot_tf.runs.defaults import make_config
+from fewshot_tf.runs.folder import Run, records_for
+from fewshot_tf.runs.wording import result_warnings
+from pipelines.episode import Episode
+from pipelines.errors import UserError
+from pipelines.records import Records
+from pipelines.sampler import Sampler, class_pool
+
+
+def audit_run(run: Run, plan: Plan) -> Audit:
+    arena = Arena([run], plan)
+    contender = arena.contenders[0]
+    episodes = EpisodeAudit(contender.predict, contender.table, arena.sampler, arena.episodes)
+    trained = run.trained_classes_among(arena.records, arena.sampler.pool.classes)
+    fixed_size = contender.model.fixed_size
+    return _audit(
+        episodes, arena.records, contender.transductive, fixed_size, trained, arena.warnings(contender)
+    )
+
+
+def audit_method(
+    predict: scoring.Predict,
+    data: str = "demo",
+    *,
+    transductive: bool = False,
+    fixed_size: bool = False,
+    episodes: int = 600,
+    **settings: object,
+) -> Audit:
+    """Run `audit`'s checks on any method, in any framework.
+
+    Args:
+        predict: takes an `Episode` of NumPy arrays, with uint8 pictures, and returns logits
+            `[tasks, views, queries, way]`.
+        data: as for `--data`. The episodes come from its test classes.
+        transductive: the method declares that it reads the other queries.
+        fixed_size: it takes only its own number of queries, so they cannot be shown alone.
+        settings: `train`'s settings for data and episodes, such as `way`, `shot`, `query` and `size`.
+            Pass `query_order="class"` if the method's own sampler lists queries class by class.
+    """
+    config = make_config(**{"method": "protonet", **settings}, data=data, episodes=episodes)
+    records, shape = records_for(config), config.test_shape
+    pool = class_pool(records, "test", shape, config.drop_small_classes)
+
+    def checked(episode: Episode) -> np.ndarray:
+        logits, wanted = np.asarray(predict(episode)), (*episode.query_mask.shape, shape.way)
+        if logits.shape != wanted:
+            raise UserError(
+                f"predict returned shape {logits.shape}; return [tasks, views, queries, way] = {wanted}."
+            )
+        return logits
+
+    audit = EpisodeAudit(
+        checked, records, Sampler(pool, shape, config.episode_seed, config.leaking), episodes
+    )
+    warnings = result_warnings(config.backbone, records.benchmark, leaking=False)
+    return _audit(audit, records, transductive, fixed_size, (), warnings)
+
+
+def _audit(
+    episodes: EpisodeAudit,
+    records: Records,
+    transductive: bool,
+    fixed_size: bool,
+    trained_classes: Sequence[str],
+    warnings: list[str],
+) -> Audit:
+    checks = [
+        episodes.shuffled_queries(),
+        episodes.renamed_classes(),
+        episodes.random_pictures(),
+        episodes.queries_alone(transductive, fixed_size),
+        episodes.unequal_queries(),
+        audit_data.shared_classes(records, trained_classes),
+        audit_data.shared_pictures(records, episodes),
+        audit_data.near_copies(records, episodes),
+    ]
+    accuracy, ci95 = estimate(episodes.accuracies).as_json().values()
+    return Audit(accuracy, ci95, episodes.episodes, checks, warnings)

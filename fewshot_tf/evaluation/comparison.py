@@ -1,0 +1,119 @@
+"""Runs side by side: seeds pooled, and every difference with its own paired interval."""
+
+import dataclasses
+import itertools
+import os
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from fewshot_tf.evaluation.arena import Arena, Condition, Contender
+from fewshot_tf.evaluation.plan import OWN_METHOD
+from fewshot_tf.evaluation.statistics import estimate, seed_difference, worst_tenth
+from fewshot_tf.evaluation.tally import Tally, score
+from fewshot_tf.runs.config import DEVICE_SETTINGS
+
+EVALUATION_FORMAT = 1
+_NOT_TRAINING = ("seed", "episodes", *DEVICE_SETTINGS)
+Tallies = dict[Contender, Tally]
+
+
+class Comparison:
+    """Scores every contender in every condition."""
+
+    def __init__(self, arena: Arena) -> None:
+        self.arena = arena
+        self.groups = _pool_seeds(arena.contenders)
+        self.scores: list[tuple[Condition, Tallies]] = [(c, score(arena, c)) for c in arena.conditions]
+
+    def summary(self) -> dict[str, Any]:
+        """All figures as plain data. `accuracy` and `ci95` repeat the first result's."""
+        arena = self.arena
+        results = [self._result(name, *scored) for scored in self.scores for name in self.groups]
+        pairs = list(itertools.combinations(self.groups, 2))
+        return {
+            "format": EVALUATION_FORMAT,
+            **{key: results[0][key] for key in ("accuracy", "ci95", "transductive")},
+            "episodes": arena.episodes,
+            **{name: getattr(arena.shape, name) for name in ("way", "shot", "query")},
+            "data": arena.records.benchmark,
+            "split": "listed" if arena.listed else arena.plan.split,
+            "protocol": "listed" if arena.listed else arena.plan.protocol,
+            "seed": arena.seed,
+            "leaking": any(result["leaking"] for result in results),
+            "warnings": list(dict.fromkeys(text for c in arena.contenders for text in arena.warnings(c))),
+            "results": results,
+            "differences": [self._difference(b, a, *scored) for scored in self.scores for a, b in pairs],
+        }
+
+    def _result(self, name: str, condition: Condition, tallies: Tallies) -> dict[str, Any]:
+        members = self.groups[name]
+        first, by_seed = members[0], self._by_seed(name, tallies)
+        result = {
+            "name": name,
+            "runs": [str(member.run.path) for member in members],
+            "method": first.run.config.method,
+            "head": None if first.head == OWN_METHOD else first.head,
+            "transductive": first.transductive,
+            "leaking": self.arena.is_leaking(first),
+            "budget": first.run.results["budget"],
+            **_described(condition),
+            **estimate(self._per_episode(name, tallies)).as_json(),
+            "worst_tenth": round(float(np.mean([worst_tenth(tallies[m].accuracy) for m in members])), 4),
+            "seeds": {str(seed): round(accuracy, 4) for seed, accuracy in by_seed.items()},
+            "seed_sd": round(float(np.std(list(by_seed.values()), ddof=1)), 4) if len(members) > 1 else None,
+        }
+        if condition.kind:
+            result["agreement"] = estimate(np.mean([tallies[m].agreement for m in members], 0)).as_json(
+                "mean"
+            )
+        return result
+
+    def _difference(self, name: str, baseline: str, condition: Condition, tallies: Tallies) -> dict[str, Any]:
+        paired = estimate(self._per_episode(name, tallies) - self._per_episode(baseline, tallies))
+        across_seeds = seed_difference(self._by_seed(name, tallies), self._by_seed(baseline, tallies))
+        return {
+            "name": name,
+            "minus": baseline,
+            **_described(condition),
+            **paired.as_json("points"),
+            "seed_ci95": round(across_seeds.ci95, 4) if across_seeds else None,
+            "clear": abs(paired.mean) > max(paired.ci95, across_seeds.ci95 if across_seeds else 0),
+            "same_setting": self.groups[name][0].transductive == self.groups[baseline][0].transductive,
+        }
+
+    def _per_episode(self, name: str, tallies: Tallies) -> np.ndarray:
+        return np.mean([tallies[member].per_episode for member in self.groups[name]], axis=0)
+
+    def _by_seed(self, name: str, tallies: Tallies) -> dict[int, float]:
+        return {m.run.config.seed: float(tallies[m].per_episode.mean()) for m in self.groups[name]}
+
+
+def _described(condition: Condition) -> dict[str, Any]:
+    return {"poor_kind": condition.kind, "poor_share": round(condition.share, 4)} if condition.kind else {}
+
+
+def _pool_seeds(contenders: list[Contender]) -> dict[str, list[Contender]]:
+    """Groups whose runs differ only in seed, by name. A seed that stands twice starts another group."""
+    groups: dict[tuple, list[Contender]] = defaultdict(list)
+    for contender in contenders:
+        config = contender.run.config
+        settings = tuple(
+            value for key, value in dataclasses.asdict(config).items() if key not in _NOT_TRAINING
+        )
+        for repeat in itertools.count():
+            members = groups[settings, contender.head, repeat]
+            if all(member.run.config.seed != config.seed for member in members):
+                members.append(contender)
+                break
+    short = {_group_name(members, short=True): members for members in groups.values()}
+    return short if len(short) == len(groups) else {_group_name(m, short=False): m for m in groups.values()}
+
+
+def _group_name(members: list[Contender], short: bool) -> str:
+    first, name = members[0], members[0].name
+    if len(members) > 1:
+        stem = os.path.commonprefix([member.name for member in members]).removesuffix("seed").rstrip("-_ ./")
+        name = f"{(stem or first.run.config.method) if short else name} ({len(members)} seeds)"
+    return name if first.head == OWN_METHOD else f"{name} + {first.head}"

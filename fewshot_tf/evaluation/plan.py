@@ -1,0 +1,28 @@
+"""What an evaluation is asked to do."""
+
+from dataclasses import dataclass
+
+OWN_METHOD = "method"
+PROTOCOLS = ("balanced", "dirichlet", "poor-shots")
+POOR_KINDS = ("mislabelled", "occluded", "atypical")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A field left at None takes the first run's value."""
+
+    data: str | None = None
+    split: str = "test"
+    way: int | None = None
+    shot: int | None = None
+    query: int | None = None
+    episodes: int | None = None
+    seed: int | None = None
+    query_order: str | None = None
+    drop_small_classes: bool = False
+    heads: tuple[str, ...] = (OWN_METHOD,)
+    protocol: str = "balanced"
+    poor_kinds: tuple[str, ...] = POOR_KINDS
+    poor_shares: tuple[float, ...] = (0.2, 0.4, 0.6)
+    ranker: str = "resnet18"
+    load_episodes: str | None = None

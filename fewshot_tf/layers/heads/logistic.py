@@ -1,0 +1,30 @@
+"""Logistic regression on the support: the fine-tuning baseline of Chen et al. (ICLR 2019)."""
+
+import tensorflow as tf
+
+from fewshot_tf.layers import geometry
+from fewshot_tf.layers.heads.descent import descend
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+
+class Logistic(Head):
+    """Their cosine classifier (Baseline++), started at the prototypes and trained with Adam."""
+
+    iterations, rate = 200, 1e-4
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        episode = self.centred(episode)
+        labels = tf.linalg.matrix_transpose(episode.support_labels)
+        shares = geometry.shares(tf.reduce_sum(labels, axis=-2, keepdims=True)) / self.temperature
+        absent = geometry.masked(0.0, geometry.class_mask(episode))[..., None]
+
+        def gradient(weights: tf.Tensor) -> tf.Tensor:
+            inverse_length = tf.math.rsqrt(tf.reduce_sum(tf.square(weights), -1, keepdims=True) + 1e-12)
+            cosines = tf.matmul(weights, episode.support, transpose_b=True) * inverse_length
+            errors = (geometry.softmax_over_rows(cosines / self.temperature + absent) - labels) * shares
+            along = tf.reduce_sum(errors * cosines, axis=-1, keepdims=True) * tf.square(inverse_length)
+            return (errors * inverse_length) @ episode.support - along * weights
+
+        weights = descend(gradient, geometry.prototypes(episode), self.iterations, self.rate)
+        return geometry.cosines(episode.query, weights)

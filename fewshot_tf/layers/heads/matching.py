@@ -1,0 +1,18 @@
+"""Matching networks (Vinyals et al., 2016), without the LSTMs that would need training."""
+
+import tensorflow as tf
+
+from fewshot_tf.layers import geometry
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+
+class Matching(Head):
+    """The labels of the support, weighted by a softmax over its cosine to the query."""
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        episode = self.centred(episode)
+        cosines = tf.matmul(episode.query, episode.support, transpose_b=True)
+        is_labelled = tf.reduce_sum(episode.support_labels, axis=-1)[..., None, :]
+        attention = tf.nn.softmax(geometry.masked(cosines / self.temperature, is_labelled))
+        return self.temperature * tf.math.log(attention @ episode.support_labels + 1e-12)

@@ -1,0 +1,48 @@
+"""Prototypes rectified by the queries (Liu et al., ECCV 2020), and LaplacianShot (Ziko et al., ICML 2020)."""
+
+import tensorflow as tf
+
+from fewshot_tf.layers import geometry
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+
+class BdCspn(Head):
+    """BD-CSPN: shift the queries onto the support's mean, then let them join their nearest prototype."""
+
+    transductive = True
+    sharpness = 10.0
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        return geometry.cosines(*self.rectified(episode))
+
+    def rectified(self, episode: Episode) -> tuple[tf.Tensor, tf.Tensor]:
+        """The shifted queries and the rectified prototypes."""
+        episode = self.centred(episode)
+        shift = geometry.item_mean(episode.support, episode.support_mask)
+        shift -= geometry.item_mean(episode.query, episode.query_mask)
+        episode = episode._replace(query=episode.query + shift)
+        items, known, is_free = geometry.partly_labelled(episode)
+        cosines = geometry.cosines(items, geometry.prototypes(episode))
+        nearest = tf.one_hot(tf.argmax(geometry.among_classes(cosines, episode), -1), tf.shape(known)[-1])
+        members = known + nearest * is_free[..., None]
+        return episode.query, geometry.class_means(items, members * tf.exp(self.sharpness * (cosines - 1)))
+
+
+class LaplacianShot(BdCspn):
+    """Nearest rectified prototype, with neighbouring queries drawn to the same label."""
+
+    iterations, neighbours, smoothing = 20, 2, 0.7
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        query, centres = self.rectified(episode)
+        unary = geometry.among_classes(-geometry.squared_distances(query, centres), episode)
+        count = tf.shape(query)[2]
+        others = episode.query_mask[..., None, :] * (1 - tf.eye(count))
+        closeness = geometry.masked(-geometry.squared_distances(query, query), others)
+        farthest = tf.math.top_k(closeness, tf.minimum(self.neighbours, count)).values[..., -1:]
+        affinity = self.smoothing * tf.cast(closeness >= farthest, tf.float32) * others
+        logits = unary
+        for _ in range(self.iterations):
+            logits = unary + affinity @ tf.nn.softmax(logits)
+        return logits

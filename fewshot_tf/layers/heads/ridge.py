@@ -1,0 +1,19 @@
+"""Ridge regression onto the one-hot labels (Bertinetto et al., ICLR 2019)."""
+
+import tensorflow as tf
+
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+
+class Ridge(Head):
+    """Solved in Woodbury's form, Xᵀ(XXᵀ + λI)⁻¹Y, whose matrix is only as large as the support."""
+
+    penalty = 1.0
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        episode = self.centred(episode)
+        support = episode.support * tf.reduce_sum(episode.support_labels, axis=-1, keepdims=True)
+        gram = tf.matmul(support, support, transpose_b=True) + self.penalty * tf.eye(tf.shape(support)[2])
+        weights = tf.matmul(support, tf.linalg.solve(gram, episode.support_labels), transpose_a=True)
+        return episode.query @ weights

@@ -1,0 +1,65 @@
+"""Transductive information maximisation (Boudiaf et al., 2020), and α-TIM (Veilleux et al., 2021)."""
+
+import tensorflow as tf
+
+from fewshot_tf.layers import geometry
+from fewshot_tf.layers.heads.descent import descend
+from fewshot_tf.layers.heads.head import Head
+from pipelines.episode import Episode
+
+
+class Tim(Head):
+    """TIM-GD: class weights fit the support, and make the queries' labels confident yet evenly spread.
+
+    It minimises `support_weight`·CE + `conditional_weight`·H(Y|X) − H(Y). The gradient is written
+    out, with classes as rows, which is several times faster than differentiating the loss.
+    """
+
+    transductive = True
+    iterations, rate = 1000, 1e-4
+    support_weight = conditional_weight = 0.1
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        episode = episode._replace(
+            support=tf.math.l2_normalize(episode.support, axis=-1),
+            query=tf.math.l2_normalize(episode.query, axis=-1),
+        )
+        items, known, is_free = geometry.partly_labelled(episode)
+        known = tf.linalg.matrix_transpose(known)  # [tasks, views, way, items]
+        support_shares = self.support_weight * geometry.shares(tf.reduce_sum(known, axis=-2, keepdims=True))
+        free_shares = geometry.shares(is_free)[..., None, :]
+        absent = geometry.masked(0.0, geometry.class_mask(episode))[..., None]
+
+        def gradient(weights: tf.Tensor) -> tf.Tensor:
+            offsets = (
+                absent - tf.reduce_sum(tf.square(weights), axis=-1, keepdims=True) / 2 / self.temperature
+            )
+            logits = tf.matmul(weights / self.temperature, items, transpose_b=True) + offsets
+            chances = geometry.softmax_over_rows(logits)
+            marginal = tf.reduce_sum(chances * free_shares, axis=-1, keepdims=True)
+            slopes = self.conditional_weight * self.entropy_slope(chances, episode)
+            slopes -= self.entropy_slope(marginal, episode)
+            slopes -= tf.reduce_sum(slopes * chances, axis=-2, keepdims=True)
+            errors = (chances - known) * support_shares + chances * slopes * free_shares
+            return (
+                errors @ items - tf.reduce_sum(errors, axis=-1, keepdims=True) * weights
+            ) / self.temperature
+
+        weights = descend(gradient, geometry.prototypes(episode), self.iterations, self.rate)
+        return -geometry.squared_distances(episode.query, weights) / 2
+
+    def entropy_slope(self, chances: tf.Tensor, episode: Episode) -> tf.Tensor:
+        """The entropy's derivative by each probability, up to a constant."""
+        return -tf.math.log(chances + 1e-12)
+
+
+class AlphaTim(Tim):
+    """TIM with Tsallis entropies, which do not insist on equally many queries a class."""
+
+    support_weight = conditional_weight = 1.0
+
+    def entropy_slope(self, chances: tf.Tensor, episode: Episode) -> tf.Tensor:
+        # The authors' α is 2 for one shot and 7 for five or more; between them it rises evenly.
+        shots = tf.reduce_sum(episode.support_labels, [2, 3]) / tf.reduce_sum(geometry.class_mask(episode), 2)
+        alpha = tf.minimum(2 + 1.25 * (shots - 1), 7)[..., None, None]
+        return -alpha / (alpha - 1) * tf.exp((alpha - 1) * tf.math.log(chances + 1e-12))

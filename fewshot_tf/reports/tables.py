@@ -1,0 +1,137 @@
+"""A comparison's summary as tables: plain text, Markdown or LaTeX."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from fewshot_tf.runs.wording import budget_in_words
+
+ALL_PAIRS_UP_TO = 4
+
+
+class Table(NamedTuple):
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def comparison_text(summary: dict[str, Any], style: str) -> str:
+    render, note = STYLES[style]
+    return "\n\n".join([*map(render, comparison_tables(summary)), *map(note, summary["warnings"])])
+
+
+def comparison_tables(summary: dict[str, Any]) -> list[Table]:
+    """A table for each setting, so that inductive and transductive results never share a column."""
+    tables = [
+        _accuracies(summary, setting, results)
+        for setting, transductive in (("Inductive", False), ("Transductive", True))
+        if (results := [result for result in summary["results"] if result["transductive"] == transductive])
+    ]
+    names = list(dict.fromkeys(result["name"] for result in summary["results"]))
+    shown = [d for d in summary["differences"] if len(names) <= ALL_PAIRS_UP_TO or d["minus"] == names[0]]
+    for caption, same in (("Paired differences", True), ("Paired differences across settings", False)):
+        if differences := [difference for difference in shown if difference["same_setting"] == same]:
+            tables.append(_differences(f"{caption}, in points, with 95% intervals", differences))
+    return tables
+
+
+def episodes_in_words(summary: dict[str, Any]) -> str:
+    if summary["protocol"] == "listed":
+        return f"{summary['data']}, {summary['episodes']:,} listed episodes"
+    return (
+        f"{summary['data']}, {summary['way']}-way {summary['shot']}-shot, {summary['episodes']:,} "
+        f"{summary['protocol']} {summary['split']} episodes"
+    )
+
+
+def shown_name(result: dict[str, Any]) -> str:
+    return result["name"] + (" [LEAKING]" if result["leaking"] else "")
+
+
+def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, Any]]) -> Table:
+    columns = {
+        "run": shown_name,
+        "poor shots": _poor_shots,
+        "accuracy": lambda r: f"{r['accuracy']:.2f} ± {r['ci95']:.2f}",
+        "SD of seeds": lambda r: "" if r["seed_sd"] is None else f"{r['seed_sd']:.2f}",
+        "worst tenth": lambda r: f"{r['worst_tenth']:.1f}",
+        "agreement": lambda r: "{mean:.2f} ± {ci95:.2f}".format(**r["agreement"]) if "agreement" in r else "",
+        "training": lambda r: "" if r.get("poor_share") else budget_in_words(r["budget"]),
+    }
+    return _table(f"{setting}: {episodes_in_words(summary)}; per cent, with 95% intervals", columns, results)
+
+
+def _differences(caption: str, differences: list[dict[str, Any]]) -> Table:
+    columns = {
+        "run": lambda d: d["name"],
+        "minus": lambda d: d["minus"],
+        "poor shots": _poor_shots,
+        "across episodes": lambda d: f"{d['points']:+.2f} ± {d['ci95']:.2f}",
+        "across seeds": lambda d: "" if d["seed_ci95"] is None else f"± {d['seed_ci95']:.2f}",
+        "verdict": lambda d: (
+            ("better" if d["points"] > 0 else "worse") if d["clear"] else "cannot be told apart"
+        ),
+    }
+    return _table(caption, columns, differences)
+
+
+def _poor_shots(entry: dict[str, Any]) -> str:
+    if entry.get("poor_kind", "") in ("", "clean"):
+        return entry.get("poor_kind", "")
+    return f"{entry['poor_share']:.0%} {entry['poor_kind']}"
+
+
+def _table(caption: str, columns: dict[str, Callable[[Any], str]], entries: Sequence[Any]) -> Table:
+    filled = {title: cells for title, cell in columns.items() if any(cells := [cell(e) for e in entries])}
+    return Table(caption, list(filled), [list(row) for row in zip(*filled.values(), strict=True)])
+
+
+def as_plain_text(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (table.header, *table.rows)]
+    return "\n  ".join([table.caption, *lines])
+
+
+def _markdown_escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.splitlines()))
+
+
+def _as_markdown(table: Table) -> str:
+    rows = [[*map(_markdown_escaped, row)] for row in (table.header, *table.rows)]
+    rows.insert(1, ["---"] * len(table.header))
+    return "\n".join([_markdown_escaped(table.caption), "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+_LATEX = str.maketrans(
+    {
+        **{character: "\\" + character for character in "&%$#_{}"},
+        **{character: f"{{{character}}}" for character in "[]*"},  # after \\ they would be its arguments
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+    }
+)
+
+
+def _as_latex(table: Table) -> str:
+    header, *rows = (
+        " & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in (table.header, *table.rows)
+    )
+    opening = [
+        rf"\caption{{{table.caption.translate(_LATEX)}}}",
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+    ]
+    body = [r"\hline", header, r"\hline", *rows, r"\hline"]
+    return "\n".join([r"\begin{table}", *opening, *body, r"\end{tabular}", r"\end{table}"])
+
+
+# How each style writes a table, and a note under it.
+STYLES: dict[str, tuple[Callable[[Table], str], Callable[[str], str]]] = {
+    "table": (as_plain_text, str),
+    "markdown": (_as_markdown, _markdown_escaped),
+    "latex": (_as_latex, lambda text: text.translate(_LATEX)),
+}
