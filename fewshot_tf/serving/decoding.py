@@ -1,21 +1,124 @@
-"""Encoded pictures to a model's input, inside the graph. It mirrors `Framing.apply`."""
+"""Encoded pictures to a model's input, inside the graph. It mirrors `pipelines.pictures.read_picture`."""
+
+import functools
+import math
 
 import tensorflow as tf
 
+from fewshot_tf.serving.byte_fields import after, before, byte_values, cut
+from fewshot_tf.serving.orientation import upright
 from pipelines.framing import Framing
+from pipelines.pictures import OVERSAMPLING
+
+JPEG_REDUCTIONS = (1, 2, 4, 8)
+FORMATS = "Send the bytes of a JPEG, PNG, GIF, BMP or WebP file."
+GIF_HEADER_BYTES, GIF_CONTROL_BLOCK = 13, b"\x21\xf9\x04"
 
 
 def decode_pictures(encoded: tf.Tensor, framing: Framing) -> tf.Tensor:
-    """Strings `[count]` to float32 `[count, size, size, 3]`, 0 to 255."""
-    spec = tf.TensorSpec([framing.size, framing.size, 3], tf.float32)
-    return tf.map_fn(lambda content: _frame(_decode(content), framing), encoded, fn_output_signature=spec)
+    """Strings `[count]` to float32 `[count, size, size, 3]`, 0 to 255: upright, and on white."""
+
+    def read(content: tf.Tensor) -> tf.Tensor:
+        return upright(_frame(_decode(content, framing), framing), content)
+
+    pictures = tf.map_fn(read, encoded, fn_output_signature=tf.float32)
+    return tf.ensure_shape(pictures, [None, framing.size, framing.size, 3])
 
 
-def _decode(content: tf.Tensor) -> tf.Tensor:
+def _decode(content: tf.Tensor, framing: Framing) -> tf.Tensor:
+    """uint8 `[rows, columns, 1 or 3]`, as stored."""
+    readers = [
+        (cut(content, 0, 3) == b"\xff\xd8\xff", lambda: _jpeg(content, framing)),
+        (cut(content, 0, 4) == b"GIF8", lambda: _first_frame(_gif_on_white(content))),
+        (cut(content, 0, 2) == b"BM", lambda: _bmp(content)),
+        (cut(content, 0, 4) == b"\x89PNG", lambda: _png(content)),
+        (cut(content, 8, 4) == b"WEBP", lambda: _on_white(_first_frame(content))),
+    ]
+    matches = tf.stack([match for match, _ in readers])
+    unsupported = (cut(content, 4, 4) == b"ftyp") | tf.reduce_any(cut(content, 0, 4) == [b"II*\0", b"MM\0*"])
+    fault = tf.where(
+        unsupported,
+        f"A SavedModel cannot decode HEIC, AVIF or TIFF; convert the picture first. {FORMATS}",
+        f'An input is not a picture. {FORMATS} Over REST, wrap each as {{"b64": "..."}}.',
+    )
+    with tf.control_dependencies([tf.Assert(tf.reduce_any(matches), [fault])]):
+        picture = tf.switch_case(tf.argmax(matches, output_type=tf.int32), [read for _, read in readers])
+    return tf.ensure_shape(picture, [None, None, None])
+
+
+def _jpeg(content: tf.Tensor, framing: Framing) -> tf.Tensor:
+    """A large photo is decoded at reduced size, by Pillow's rule."""
+    wanted = math.ceil(OVERSAMPLING * framing.size / framing.crop)
+    spare = tf.reduce_min(tf.io.extract_jpeg_shape(content)[:2]) // wanted
+    decode = functools.partial(tf.io.decode_jpeg, content, channels=3, dct_method="INTEGER_ACCURATE")
+    choice = tf.reduce_sum(tf.cast(spare >= JPEG_REDUCTIONS[1:], tf.int32))
+    return tf.switch_case(choice, [functools.partial(decode, ratio=ratio) for ratio in JPEG_REDUCTIONS])
+
+
+def _first_frame(content: tf.Tensor) -> tf.Tensor:
+    """With the channels that the file has; asking for others mangles some kinds of transparency."""
+    return tf.raw_ops.DecodeImage(contents=content, channels=0, expand_animations=False)
+
+
+def _on_white(picture: tf.Tensor) -> tf.Tensor:
+    def blend() -> tf.Tensor:
+        ink, opacity = tf.cast(255 - picture[..., :-1], tf.uint16), tf.cast(picture[..., -1:], tf.uint16)
+        return 255 - tf.cast((ink * opacity + 127) // 255, tf.uint8)
+
+    return tf.cond(tf.shape(picture)[-1] % 2 == 0, blend, lambda: picture)
+
+
+def _png(content: tf.Tensor) -> tf.Tensor:
+    """A PNG with no opacity channel may name one colour as transparent, which TensorFlow ignores."""
+    picture = _first_frame(content)
+    header, chunk = byte_values(content, 24, 2), after(before(content, b"IDAT"), b"tRNS")[0]
+    bits, is_grey_or_rgb = header[0], (header[1] == 0) | (header[1] == 2)
+
+    def without_key_colour() -> tf.Tensor:
+        samples = tf.reshape(byte_values(chunk, 0, 6), [3, 2])[: tf.shape(picture)[-1]]
+        key = tf.where(bits == 16, samples[:, 0], samples[:, 1] * 255 // (2**bits - 1))
+        is_key = tf.reduce_all(picture == tf.cast(key, tf.uint8), axis=-1, keepdims=True)
+        return tf.maximum(picture, 255 * tf.cast(is_key, tf.uint8))
+
+    has_key = is_grey_or_rgb & (chunk != "") & (tf.shape(picture)[-1] % 2 == 1)
+    return tf.cond(has_key, without_key_colour, lambda: _on_white(picture))
+
+
+def _gif_on_white(content: tf.Tensor) -> tf.Tensor:
+    """TensorFlow draws transparent pixels black, so make their palette entry an opaque white."""
+    flags = byte_values(content, 10, 1)[0]
+    palette_bytes = 3 * 2 ** (flags % 8 + 1) * (flags // 128)
+    blocks = cut(content, GIF_HEADER_BYTES + palette_bytes, 2**16)
+    lead = before(blocks, GIF_CONTROL_BLOCK)
+    start = GIF_HEADER_BYTES + palette_bytes + tf.strings.length(lead) + len(GIF_CONTROL_BLOCK)
+    # Its flags, a delay, the transparent index and an end mark; then the frame's ten-byte descriptor.
+    control = byte_values(after(blocks, GIF_CONTROL_BLOCK)[0], 0, 5)
+    descriptor = byte_values(content, start + 5, 10)
+    has_own_palette = (descriptor[0] == ord(",")) & (descriptor[9] >= 128)
+    entry = tf.where(has_own_palette, start + 15, GIF_HEADER_BYTES) + 3 * control[3]
+    opaque = _overwritten(_overwritten(content, start, b"\0"), entry, b"\xff\xff\xff")
+    is_listed = has_own_palette | (3 * control[3] < palette_bytes)
+    return tf.where((control[0] % 2 == 1) & is_listed, opaque, content)
+
+
+def _overwritten(content: tf.Tensor, start: tf.Tensor, new: bytes) -> tf.Tensor:
+    return tf.strings.join([cut(content, 0, start), new, cut(content, start + len(new), -1)])
+
+
+def _bmp(content: tf.Tensor) -> tf.Tensor:
+    """TensorFlow takes a palette's indices for greys, and a fourth byte for opacity even where it is none."""
+    header = byte_values(content, 0, 70)
+    header_bytes, bits, compression = header[14], header[28], header[30]
+    is_plain = tf.reduce_any(bits == [8, 24, 32]) & ((compression == 0) | (compression == 3))
+    fault = f"An input is not a picture, or is a BMP that is compressed or under 8 bits a pixel. {FORMATS}"
+    with tf.control_dependencies([tf.Assert(is_plain, [fault])]):
+        picture = tf.ensure_shape(_first_frame(content), [None, None, None])
+    palette = tf.cast(tf.reshape(byte_values(content, 14 + header_bytes, 1024), [256, 4])[:, 2::-1], tf.uint8)
+    has_opacity = (compression == 3) & (header_bytes >= 56) & (header[69] > 0)
     return tf.cond(
-        tf.io.is_jpeg(content),
-        lambda: tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE"),
-        lambda: tf.io.decode_image(content, channels=3, expand_animations=False),
+        bits == 8,
+        lambda: tf.gather(palette, tf.cast(picture[..., 0], tf.int32)),
+        lambda: _on_white(picture[..., : 3 + tf.cast(has_opacity, tf.int32)]),
     )
 
 
@@ -32,4 +135,4 @@ def _frame(picture: tf.Tensor, framing: Framing) -> tf.Tensor:
         kernel_type="keyscubic",
         antialias=True,
     )
-    return tf.ensure_shape(tf.round(tf.clip_by_value(resized[0], 0, 255)), [framing.size, framing.size, 3])
+    return tf.broadcast_to(tf.round(tf.clip_by_value(resized[0], 0, 255)), [framing.size, framing.size, 3])

@@ -6,21 +6,29 @@ Axis 0 is the task, so a server that batches requests never mixes two clients' e
 import tensorflow as tf
 
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.decoding import decode_pictures
+from fewshot_tf.serving.embedding import Embed, encoded_embedder
 from pipelines.episode import Episode
 
-EPISODE_INPUTS = [tf.TensorSpec([None, None], tf.string, name) for name in ("support", "support_labels", "queries")]
+EPISODE_INPUTS = [
+    tf.TensorSpec([None, None], tf.string, name) for name in ("support", "support_labels", "queries")
+]
 
 
 def classify_episodes(
-    model: FewShotModel, support: tf.Tensor, support_labels: tf.Tensor, queries: tf.Tensor
+    model: FewShotModel,
+    support: tf.Tensor,
+    support_labels: tf.Tensor,
+    queries: tf.Tensor,
+    embed: Embed | None = None,
 ) -> dict[str, tf.Tensor]:
     """Encoded pictures and text labels, padded with empty strings, to labels and probabilities."""
     with tf.control_dependencies(_checks(model, support, support_labels, queries)):
         support, support_labels, queries = map(tf.identity, (support, support_labels, queries))
     support_mask, query_mask = (tf.cast(encoded != "", tf.float32) for encoded in (support, queries))
     classes, one_hot = _classes(support_labels)
-    episode = Episode(_embed(model, support), one_hot, support_mask, _embed(model, queries), query_mask)
+    features = _features(embed or encoded_embedder(model), tf.concat([support, queries], axis=1))
+    supports = tf.shape(support)[1]
+    episode = Episode(features[:, :supports], one_hot, support_mask, features[:, supports:], query_mask)
     logits = model(Episode(*(part[:, None] for part in episode))).logits[:, 0]
     probabilities = tf.nn.softmax(logits) * query_mask[..., None]
     labels = tf.gather(classes, tf.argmax(logits, axis=-1), batch_dims=1)
@@ -32,12 +40,13 @@ def classify_episodes(
     }
 
 
-def _embed(model: FewShotModel, encoded: tf.Tensor) -> tf.Tensor:
+def _features(embed: Embed, encoded: tf.Tensor) -> tf.Tensor:
     """`[tasks, items]` to `[tasks, items, dim]`; padding is never decoded, and gets zeros."""
     places = tf.where(encoded != "")
-    features = model.embed(decode_pictures(tf.gather_nd(encoded, places), model.spec.framing))
-    shape = tf.concat([tf.shape(encoded, tf.int64), [model.dim]], axis=0)
-    return tf.ensure_shape(tf.scatter_nd(places, features, shape), [None, None, model.dim])
+    features = embed(tf.gather_nd(encoded, places))
+    dim = features.shape[-1]
+    shape = tf.concat([tf.shape(encoded, tf.int64), [dim]], axis=0)
+    return tf.ensure_shape(tf.scatter_nd(places, features, shape), [None, None, dim])
 
 
 def _classes(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -45,14 +54,21 @@ def _classes(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     first_place = tf.argmax(tf.cast(labels[:, :, None] == labels[:, None, :], tf.int32), -1, tf.int32)
     is_first = (first_place == tf.range(tf.shape(labels)[1])) & (labels != "")
     classes = tf.ragged.boolean_mask(labels, is_first).to_tensor("")
-    return classes, tf.cast((labels[:, :, None] == classes[:, None, :]) & (labels[:, :, None] != ""), tf.float32)
+    return classes, tf.cast(
+        (labels[:, :, None] == classes[:, None, :]) & (labels[:, :, None] != ""), tf.float32
+    )
 
 
-def _checks(model: FewShotModel, support: tf.Tensor, labels: tf.Tensor, queries: tf.Tensor) -> list[tf.Operation]:
+def _checks(
+    model: FewShotModel, support: tf.Tensor, labels: tf.Tensor, queries: tf.Tensor
+) -> list[tf.Operation]:
     shapes = ["support", tf.shape(support), "support_labels", tf.shape(labels), "queries", tf.shape(queries)]
     same_shape = tf.Assert(
         tf.reduce_all(tf.shape(support) == tf.shape(labels)) & (tf.shape(support)[0] == tf.shape(queries)[0]),
-        ["Send one label for each support picture, and as many tasks of queries as of support. Got:", *shapes],
+        [
+            "Send one label for each support picture, and as many tasks of queries as of support. Got:",
+            *shapes,
+        ],
     )
     with tf.control_dependencies([same_shape]):
         has_picture, has_label, has_query = (tf.identity(part) != "" for part in (support, labels, queries))
