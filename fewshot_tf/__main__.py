@@ -13,6 +13,7 @@ VERBS = {
     "evaluate": ("fewshot_tf.evaluate", "score runs, side by side on the same episodes"),
     "audit": ("fewshot_tf.audit", "look for leaks in a run's result"),
     "report": ("fewshot_tf.report", "write runs' tables and figures as one page"),
+    "tune": ("tuning.__main__", "search λ, T or other settings on validation classes"),
     "fit": ("fewshot_tf.fit", "make a classifier from a few photos a class"),
     "predict": ("fewshot_tf.predict", "label pictures with a classifier"),
     "export": ("fewshot_tf.export", "publish the next version for TF Serving"),

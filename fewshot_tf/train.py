@@ -29,8 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _train(arguments: argparse.Namespace) -> None:
     config = make_config(**given_settings(arguments))
     out = Path(arguments.out or _default_folder(config))
-    print(run_summary(train_run(config, out)))
-    print(f"Run folder: {out}" + ("" if config.leaking else f" (SavedModel: {out / 'saved_model'})"))
+    if results := train_run(config, out):
+        print(run_summary(results))
+        print(f"Run folder: {out}" + ("" if config.leaking else f" (SavedModel: {out / 'saved_model'})"))
 
 
 def _default_folder(config: Config) -> Path:

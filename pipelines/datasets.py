@@ -60,7 +60,7 @@ def classification_dataset(
 
 @contextmanager
 def plain_input_errors() -> Iterator[None]:
-    """Give back a `UserError` that was raised inside a stream or a graph, which TensorFlow wraps in its own."""
+    """Give back a `UserError` raised inside a stream or a graph, which TensorFlow wraps in its own."""
     try:
         yield
     except tf.errors.OpError as error:

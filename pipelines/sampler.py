@@ -33,7 +33,7 @@ def class_pool(records: Records, split: str, shape: EpisodeShape, drop_small: bo
         leave_out = (
             f"or pass --drop-small-classes to go on with the other {len(usable):,}."
             if len(usable) >= shape.way
-            else f"since --drop-small-classes would leave {len(usable)}, too few for {shape.way}-way episodes."
+            else f"since --drop-small-classes would leave {len(usable)}, too few for {shape.way}-way."
         )
         raise UserError(
             f"{len(small):,} of the {len(classes):,} {split} classes are too small: {named}. Each needs "

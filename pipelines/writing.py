@@ -35,7 +35,7 @@ class ShardPlan(NamedTuple):
 class Shard(NamedTuple):
     path: Path
     split: str
-    index: np.ndarray
+    rows: np.ndarray
     names: list[str]
     unreadable: list[UnreadablePicture]
 
@@ -48,7 +48,7 @@ def write_records(
     shards = _write_shards(folder, source, framing)
     notes = list(source.notes)
     if unreadable := {str(error.path): error.reason for shard in shards for error in shard.unreadable}:
-        kept = {int(label) for shard in shards for label in np.unique(shard.index["label"])}
+        kept = {int(label) for shard in shards for label in np.unique(shard.rows["label"])}
         if not skip_unreadable or not kept:
             raise _unreadable_error(unreadable, can_skip=bool(kept))
         notes.append(f"Skipped what could not be read ({len(unreadable):,}): {some_of(list(unreadable))}.")
@@ -61,7 +61,7 @@ def write_records(
             shards = _write_shards(folder, source, framing)
     files, lengths = _name_shards(shards)
     shards = [shard for shard in shards if shard.names]
-    index = np.concatenate([shard.index for shard in shards])
+    index = np.concatenate([shard.rows for shard in shards])
     index["shard"] = np.arange(len(shards)).repeat([len(shard.names) for shard in shards])
     counts = np.bincount(index["label"]).tolist()
     classes = [

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from fewshot_tf.cli.quiet import quieten_tensorflow
 from pipelines.errors import UserError, unknown_name
 from pipelines.progress import log
 
@@ -48,10 +49,8 @@ def run_command(
     parser: Parser, action: Callable[[argparse.Namespace], int | None], argv: Sequence[str] | None
 ) -> int:
     """Parse the flags, run the action, and return the exit code."""
-    # TensorFlow reads these when it is imported; without them it prints a dozen lines about itself.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # bfloat16 on a CPU needs oneDNN
+    quieten_tensorflow()
     level, propagate, notes = log.level, log.propagate, logging.StreamHandler()
     log.addHandler(notes)
     log.setLevel(logging.INFO)

@@ -28,7 +28,7 @@ def _split_table(records: Records) -> list[str]:
     for split in SPLITS:
         classes = records.classes_in(split)
         counts = records.class_counts[classes]
-        ends = classes[[counts.argmin(), counts.argmax()]] if len(classes) else []
+        ends = classes[[counts.argmin(), counts.argmax()]] if len(classes) else classes
         named = [f"{records.class_names[label]} ({records.class_counts[label]:,})" for label in ends]
         rows.append([split, f"{len(classes):,}", f"{counts.sum():,}", *(named or ["", ""])])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -23,7 +23,7 @@ TOLERATED_IMBALANCE_POINTS = 5.0
 class EpisodeAudit:
     def __init__(self, predict: scoring.Predict, table: Table, sampler: Sampler, episodes: int) -> None:
         self.predict, self.table, self.sampler, self.episodes = predict, table, sampler, episodes
-        self.batch = scoring.tasks_per_batch(sampler.shape, table.read(sampler.pool.starts[:1]).size)
+        self.batch = scoring.batch_for(table, sampler)
         self.hits = np.concatenate([self._hits(draw) for draw in self.draws()])
         """Whether each query of the unchanged episodes was right: `[episodes, queries]`."""
         self.accuracies = 100 * self.hits.mean(axis=1)

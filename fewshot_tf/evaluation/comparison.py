@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 from collections import defaultdict
 from typing import Any
 
@@ -114,6 +113,11 @@ def _pool_seeds(contenders: list[Contender]) -> dict[str, list[Contender]]:
 def _group_name(members: list[Contender], short: bool) -> str:
     first, name = members[0], members[0].name
     if len(members) > 1:
-        stem = os.path.commonprefix([member.name for member in members]).removesuffix("seed").rstrip("-_ ./")
+        stem = _shared_start([member.name for member in members]).removesuffix("seed").rstrip("-_ ./")
         name = f"{(stem or first.run.config.method) if short else name} ({len(members)} seeds)"
     return name if first.head == OWN_METHOD else f"{name} + {first.head}"
+
+
+def _shared_start(names: list[str]) -> str:
+    columns = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in columns)

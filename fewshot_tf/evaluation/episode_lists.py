@@ -45,7 +45,8 @@ class EpisodeList:
         for number, name in enumerate(records.names):
             self._by_file_name[name.rpartition("/")[2]].append(number)
         self._found: dict[tuple[str, str | None], int] = {}
-        self.count, used, label_orders = 0, np.zeros(len(records), bool), set()
+        self.count, used = 0, np.zeros(len(records), bool)
+        label_orders: set[bytes] = set()
         for draw in self._episodes():
             self.count += 1
             used[draw.support] = used[draw.query] = True

@@ -73,7 +73,7 @@ class PoorShots:
     def spoilt(self) -> np.ndarray:
         """Which shots are replaced, `[way, shot]`."""
         way, shot = self.sampler.shape.way, self.sampler.shape.shot // 2
-        return np.arange(way * shot).reshape(shot, way).T < int(self.share * way * shot + 0.5)
+        return int(self.share * way * shot + 0.5) > np.arange(way * shot).reshape(shot, way).T
 
     def batches(self, tasks: int, batch: int) -> Iterator[Draw]:
         way, shot = self.spoilt.shape
@@ -101,7 +101,7 @@ class PoorShots:
         assert self.least_typical is not None
         picked = np.empty_like(clean)
         for task, view, label in np.ndindex(*clean.shape[:3]):
-            ranked = self.least_typical[draw.classes[task, label]]
+            ranked = self.least_typical[int(draw.classes[task, label])]
             in_use = {*draw.query[task, 0].tolist(), *clean[task, view, label][~self.spoilt[label]].tolist()}
             tail = max(shot, round(ATYPICAL_SHARE * len(ranked)))
             free = np.array([n for n in ranked[: tail + len(in_use)].tolist() if n not in in_use][:tail])

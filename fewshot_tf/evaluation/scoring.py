@@ -51,6 +51,10 @@ def tasks_per_batch(shape: EpisodeShape, item_values: int) -> int:
     return max(1, VALUES_PER_BATCH // (shape.views * items * max(item_values, items)))
 
 
+def batch_for(table: Table, sampler: Sampler) -> int:
+    return tasks_per_batch(sampler.shape, table.read(sampler.draw(0, 1).support[0, 0, :1]).size)
+
+
 def predicted_labels(predict: Predict, table: Table, draw: Draw) -> np.ndarray:
     return np.asarray(predict(draw.load(table))).argmax(axis=-1)
 
@@ -63,5 +67,4 @@ def accuracies(predict: Predict, table: Table, draws: Iterable[Draw]) -> np.ndar
 
 def sampled_accuracies(predict: Predict, table: Table, sampler: Sampler, episodes: int) -> np.ndarray:
     """`accuracies` on the sampler's first episodes."""
-    batch = tasks_per_batch(sampler.shape, table.read(sampler.pool.starts[:1]).size)
-    return accuracies(predict, table, sampler.batches(episodes, batch))
+    return accuracies(predict, table, sampler.batches(episodes, batch_for(table, sampler)))

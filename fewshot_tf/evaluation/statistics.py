@@ -22,9 +22,12 @@ def standard_error(values: np.ndarray) -> float:
     return float(np.std(values, ddof=1, dtype=np.float64) / np.sqrt(len(values)))
 
 
-def estimate(values: np.ndarray) -> Estimate:
-    """Student's interval for the mean of independent values. Pass differences for a paired one."""
-    half_width = stdtrit(len(values) - 1, 0.975) * standard_error(values)
+def estimate(values: np.ndarray, comparisons: int = 1) -> Estimate:
+    """Student's interval for the mean of independent values. Pass differences for a paired one.
+
+    With several `comparisons` it is widened, so that all their intervals hold together.
+    """
+    half_width = stdtrit(len(values) - 1, 1 - 0.025 / comparisons) * standard_error(values)
     return Estimate(float(np.mean(values, dtype=np.float64)), float(half_width))
 
 

@@ -1,5 +1,7 @@
 """MELR's cross-episode consistency regularisation (CECR) and the paper's alternatives to it."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from fewshot_tf.layers import geometry
@@ -59,4 +61,9 @@ def _symmetric_kl(teacher: tf.Tensor, student: tf.Tensor, tau: float, temperatur
     return divergence(teacher, student) + divergence(student, teacher)
 
 
-_GAPS = {"kd": _distillation, "negcos": _negative_cosine, "l2": _l2, "symkl": _symmetric_kl}
+_GAPS: dict[str, Callable[..., tf.Tensor]] = {
+    "kd": _distillation,
+    "negcos": _negative_cosine,
+    "l2": _l2,
+    "symkl": _symmetric_kl,
+}

@@ -65,7 +65,7 @@ class Learner(keras.Model):
         step = tf.cast(state.groups[0][0].iterations, tf.int64)
         stream = step * replica.num_replicas_in_sync + tf.cast(replica.replica_id_in_sync_group, tf.int64)
         with tf.GradientTape() as tape:
-            measured = self.measure(*data, seed=tf.stack([tf.constant(state.seed, tf.int64), stream]))
+            measured = self.measure(*data[:2], seed=tf.stack([tf.constant(state.seed, tf.int64), stream]))
             # The replicas' gradients are summed, so each takes its share of the global mean.
             loss = tf.nn.compute_average_loss(measured["loss"])
         all_gradients = tape.gradient(loss, [weights for _, weights in state.groups])
@@ -77,7 +77,7 @@ class Learner(keras.Model):
         return self._log(measured)
 
     def test_step(self, data: tuple[Any, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return self._log(self.measure(*data, seed=None))
+        return self._log(self.measure(*data[:2], seed=None))
 
     def named_weights(self) -> dict[str, keras.Variable]:
         """The weights by their stored names, such as `backbone/block1/kernel`."""
@@ -93,7 +93,12 @@ class Learner(keras.Model):
     def _log(self, measured: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         for name, mean in self._state.means.items():
             mean.update_state(measured[name])
-        return {name: mean.result() for name, mean in self._state.means.items()}
+        # Keras averages several workers' logs along a first axis, so there they need one.
+        in_cluster = isinstance(self.distribute_strategy, tf.distribute.MultiWorkerMirroredStrategy)
+        return {name: tf.reshape(mean.result(), [1] * in_cluster) for name, mean in self._state.means.items()}
+
+    def _maybe_symbolic_build(self, *_: Any, **__: Any) -> None:
+        """All is built already. Keras would average a batch across workers to build from, and fail."""
 
 
 class _TrainingState:

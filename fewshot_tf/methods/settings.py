@@ -27,7 +27,8 @@ def flag_of(name: str) -> str:
 
 def checked(field: dataclasses.Field, value: Any) -> Any:
     """The value in the field's type, or an error that says what the field takes."""
-    kind, limits, flag = type(field.default), field.metadata, flag_of(field.name)
+    kind: Any = type(field.default)
+    limits, flag = field.metadata, flag_of(field.name)
     if kind is float and type(value) is int:
         value = float(value)
     if kind is int and type(value) is float and value.is_integer():

@@ -22,17 +22,21 @@ def comparison_text(summary: dict[str, Any], style: str) -> str:
 
 def comparison_tables(summary: dict[str, Any]) -> list[Table]:
     """A table for each setting, so that inductive and transductive results never share a column."""
-    tables = [
-        _accuracies(summary, setting, results)
-        for setting, transductive in (("Inductive", False), ("Transductive", True))
-        if (results := [result for result in summary["results"] if result["transductive"] == transductive])
-    ]
+    tables = [_accuracies(summary, *setting) for setting in by_setting(summary["results"]).items()]
     names = list(dict.fromkeys(result["name"] for result in summary["results"]))
     shown = [d for d in summary["differences"] if len(names) <= ALL_PAIRS_UP_TO or d["minus"] == names[0]]
     for caption, same in (("Paired differences", True), ("Paired differences across settings", False)):
         if differences := [difference for difference in shown if difference["same_setting"] == same]:
             tables.append(_differences(f"{caption}, in points, with 95% intervals", differences))
     return tables
+
+
+def by_setting(results: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    return {
+        setting: own
+        for setting, transductive in (("Inductive", False), ("Transductive", True))
+        if (own := [result for result in results if result["transductive"] == transductive])
+    }
 
 
 def episodes_in_words(summary: dict[str, Any]) -> str:

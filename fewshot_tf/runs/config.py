@@ -1,12 +1,13 @@
 """Everything that defines a run, as one frozen object that flags, recipes and searches fill."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
 from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.layers.heads import HEADS
 from fewshot_tf.methods.registry import METHODS
-from fewshot_tf.methods.settings import setting
+from fewshot_tf.methods.settings import flag_of, setting
 from fewshot_tf.methods.spec import MethodSpec
 from pipelines.episode import EpisodeShape
 from pipelines.errors import UserError
@@ -80,6 +81,14 @@ class Config(MethodSpec):
     def train_shape(self) -> EpisodeShape:
         return self._shape(self.train_way, self.train_query, self.views)
 
+    def differences(self, later: "Config", ignored: tuple[str, ...] = ()) -> list[str]:
+        """In words, each setting that `later` changes, devices aside."""
+        return [
+            f"{flag_of(name)} was {old!r}, now {new!r}"
+            for name, old in dataclasses.asdict(self).items()
+            if (new := getattr(later, name)) != old and name not in (*DEVICE_SETTINGS, *ignored)
+        ]
+
     def _shape(self, way: int, query: int, views: int) -> EpisodeShape:
         labelled = round(self.shot * self.labelled)
         return EpisodeShape(way, labelled, query, views, self.shot - labelled if self.use_unlabelled else 0)
@@ -113,7 +122,7 @@ class Config(MethodSpec):
             raise UserError("--freeze-backbone would freeze random weights. Pass --init or --pretrain-steps.")
         if self.steps and not has_weights_after_backbone(self.attention, self.gate, self.head):
             raise UserError(
-                f"With --freeze-backbone, {self.method} has nothing to train. Pass --steps 0 to test it as is."
+                f"With --freeze-backbone, {self.method} has nothing to train. Pass --steps 0 to test it."
             )
 
 

@@ -19,7 +19,7 @@ from pipelines.sources import DataSpec
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 
 _DRAWINGS = {"ink": True, "pretrain_augment": "shift", "augment": "shift", "train_way": 20, "train_query": 5}
-_PHOTOS = {"pretrain_steps": 10_000, "steps": 3000}
+_PHOTOS = {"pretrain_steps": 10_000, "steps": 3000, "train_way": 10, "train_query": 7}
 BENCHMARK_DEFAULTS: dict[str, dict[str, Any]] = {
     "demo": {**_DRAWINGS, "pretrain_steps": 400, "steps": 400, "validate_every": 100},
     "omniglot": {**_DRAWINGS, "pretrain_steps": 1000, "steps": 4000, "learning_rate": 2e-3},
@@ -44,7 +44,7 @@ _MANY_SHOT_CONTRASTIVE_WEIGHT = 0.1
 def make_config(**settings: Any) -> Config:
     """A `Config` from any of `train`'s settings, such as `make_config(method="melr", shot=5)`."""
     given = {name: checked_setting(name, value) for name, value in settings.items()}
-    values = {name: field.default for name, field in FIELDS.items()} | given
+    values: dict[str, Any] = {name: field.default for name, field in FIELDS.items()} | given
     data, backbone = DataSpec.parse(values["data"]), BACKBONES[values["backbone"]]
     framing = backbone.framing or data.framing
     values |= {"size": framing.size, "crop": framing.crop} | BENCHMARK_DEFAULTS.get(data.benchmark, {})
@@ -71,7 +71,8 @@ def default_temperature(head: str, backbone: str, shot: int) -> float:
 
 def _derived(values: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any]:
     """Defaults that follow from other settings."""
-    wider = {} if values["gate"] == "printed" else benchmark
+    # The printed gate cannot train on wider episodes, so the methods that EAEN compares it with do not.
+    wider = {} if values["gate"] == "printed" or values["features"] == "map" else benchmark
     derived = {
         "train_way": max(values["way"], wider.get("train_way", 0)),
         "train_query": min(values["query"], wider.get("train_query", values["query"])),

@@ -11,8 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fewshot_tf.methods.settings import flag_of
-from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
+from fewshot_tf.runs.config import Config
 from pipelines.errors import UserError
 from pipelines.preparation import open_records
 from pipelines.records import Records
@@ -30,12 +29,12 @@ class RunFolder:
         self.saved_model = self.path / "saved_model"
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, wait: bool = False) -> Iterator[None]:
         """Hold the folder against other processes. The system lets go if this one is killed."""
         self.refuse_if_foreign()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / LOCK).acquire(blocking=False)
+            held = FileLock(self.path / LOCK).acquire(blocking=wait)
         except Timeout as error:
             raise UserError(
                 f"Another process is using {self.path}. Wait for it to end, or choose another --out."
@@ -69,14 +68,7 @@ class RunFolder:
             return config
         before = self.stored_config()
         config = dataclasses.replace(config, tasks=config.tasks or before.tasks)
-        differences = [
-            f"{flag_of(name)} was {old!r}, now {new!r}"
-            for name, old in dataclasses.asdict(before).items()
-            if (new := getattr(config, name)) != old
-            and name not in DEVICE_SETTINGS
-            and not (name == "steps" and new > old)
-        ]
-        if differences:
+        if differences := before.differences(config, ("steps",) if config.steps > before.steps else ()):
             raise UserError(
                 f"{self.path} holds a run with other settings: {'; '.join(differences)}. Only devices, "
                 "precision and a larger --steps may change on resume. Restore them, or choose another --out."

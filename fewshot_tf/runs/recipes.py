@@ -1,5 +1,6 @@
 """TOML recipes: `train`'s settings in a file."""
 
+import json
 import tomllib
 from importlib import resources
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from fewshot_tf.runs.defaults import checked_setting
 from pipelines.errors import UserError, unknown_name
-from pipelines.storage import check_format
+from pipelines.storage import check_format, write_text
 
 RECIPE_FORMAT = 1
 LARGEST_RECIPE_BYTES = 1_000_000
@@ -22,16 +23,12 @@ def read_recipe(name: str | Path) -> dict[str, Any]:
     """The checked settings of a file, or of a shipped recipe. Keys are spelt like flags or like fields."""
     path = _find(str(name))
     table = read_toml(path)
-    try:
-        check_format(path, table.pop("format", RECIPE_FORMAT), RECIPE_FORMAT)
-    except TypeError as error:
-        raise UserError(f"{path}: 'format' takes a whole number. Remove the line.") from error
     settings: dict[str, Any] = {}
     try:
         for key, value in table.items():
             if isinstance(value, dict):
                 raise UserError(f"Recipes have no sections. Remove the line [{key}].")
-            field = key.strip().lower().replace("-", "_")
+            field = field_name(key)
             if field in settings:
                 raise UserError(f"'{field}' is set twice. Keep one.")
             settings[field] = checked_setting(field, value)
@@ -40,13 +37,24 @@ def read_recipe(name: str | Path) -> dict[str, Any]:
     return settings
 
 
+def write_recipe(path: Path, settings: dict[str, Any], comment: str) -> None:
+    # For text, numbers and booleans, JSON's spelling is TOML's.
+    lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
+    write_text(path, "\n".join([f"# {comment}", f"format = {RECIPE_FORMAT}", *lines, ""]))
+
+
+def field_name(key: str) -> str:
+    return key.strip().lower().lstrip("-").replace("-", "_")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
+    """The file's table, less its optional `format`."""
     if path.stat().st_size > LARGEST_RECIPE_BYTES:
         raise UserError(
             f"{path} is over {LARGEST_RECIPE_BYTES:,} bytes, too large for a recipe. Check the path."
         )
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
@@ -54,6 +62,10 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Write one 'key = value' a line, with text and paths in "
             "straight single quotes, decimals with a point, and true or false in lower case."
         ) from error
+    if not isinstance(version := table.pop("format", RECIPE_FORMAT), int):
+        raise UserError(f"{path}: 'format' takes a whole number. Remove the line.")
+    check_format(path, version, RECIPE_FORMAT)
+    return table
 
 
 def _find(name: str) -> Path:

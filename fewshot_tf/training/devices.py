@@ -7,7 +7,10 @@ from pathlib import Path
 import tensorflow as tf
 
 from fewshot_tf.runs.config import Config
+from fewshot_tf.training.cluster import read_cluster
+from fewshot_tf.training.team import Team
 from pipelines.errors import UserError
+from pipelines.progress import log
 
 FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 
@@ -17,6 +20,7 @@ class Devices:
     strategy: tf.distribute.Strategy
     precision: str
     xla: bool
+    team: Team
 
     @property
     def replicas(self) -> int:
@@ -24,11 +28,17 @@ class Devices:
 
 
 def choose_devices(config: Config) -> Devices:
-    """Every GPU, or the CPU. Call it before TensorFlow first computes."""
+    """Every GPU of every worker, or their CPUs. Call it before TensorFlow first computes."""
+    cluster = read_cluster()
+    if cluster.workers > 1 and config.cpu_devices:
+        raise UserError("--cpu-devices is for one process. Drop it, or unset TF_CONFIG.")
     gpus = [] if config.cpu_devices else tf.config.list_physical_devices("GPU")
     _configure(gpus, config.cpu_devices)
     names = [f"CPU:{n}" for n in range(config.cpu_devices)] or [f"GPU:{n}" for n in range(len(gpus))]
-    if len(names) > 1:
+    if cluster.workers > 1:
+        log.info("Waiting for all %d workers.", cluster.workers)
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    elif len(names) > 1:
         strategy = tf.distribute.MirroredStrategy(names)
     else:
         strategy = (
@@ -39,7 +49,9 @@ def choose_devices(config: Config) -> Devices:
     precision = config.precision
     if precision == "auto":
         precision = "bfloat16" if _has_fast_bfloat16(gpus) else "float32"
-    return Devices(strategy, precision, config.xla == "on" or (config.xla == "auto" and len(gpus) == 1))
+    one_gpu = len(gpus) == strategy.num_replicas_in_sync == 1
+    xla = config.xla == "on" or (config.xla == "auto" and one_gpu)
+    return Devices(strategy, precision, xla, Team(strategy, cluster))
 
 
 def fitted_to(devices: Devices, config: Config) -> Config:
@@ -54,8 +66,8 @@ def fitted_to(devices: Devices, config: Config) -> Config:
         if count % replicas:
             nearest = max(1, round(count / replicas)) * replicas
             raise UserError(
-                f"{flag} {count} cannot be divided among {replicas} devices. The nearest that can is {nearest}; "
-                "a run that has begun keeps its value, and needs a number of devices that divides it."
+                f"{flag} {count} cannot be divided among {replicas} devices. The nearest that can is "
+                f"{nearest}; a run that has begun keeps its value, and needs devices that divide it."
             )
     return config
 

@@ -16,6 +16,7 @@ import tensorflow as tf
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.training.board import Board
 from fewshot_tf.training.checkpoints import Checkpoints, Progress
+from fewshot_tf.training.team import Team
 from pipelines.datasets import plain_input_errors
 from pipelines.errors import UserError
 from pipelines.progress import log, progress_bar
@@ -39,21 +40,40 @@ class Phase:
     checkpoints: Checkpoints
     board: Board
     rate_flag: str
+    team: Team
 
     def run(self) -> Progress:
         """Train what is left, and leave the best weights, perhaps the starting ones, in the learner."""
+        progress = self._lead() if self.team.is_chief else self._follow()
+        self.team.copy_from_chief(self.learner.weights)
+        return progress
+
+    def _lead(self) -> Progress:
         monitor = _Monitor(self)
         try:
-            left = range(monitor.progress.step, self.steps)
             if not monitor.progress.history:
                 monitor.validate()
-            if left:
-                with plain_input_errors(), monitor.watching():
-                    self.learner.fit(self.dataset(left), callbacks=[monitor], shuffle=False, verbose=0)
+            if left := self._steps_left(monitor.progress.step):
+                with monitor.watching():
+                    self._fit(left, monitor)
         finally:
             self.board.close()
         self.learner.restore(monitor.best)
         return monitor.progress
+
+    def _follow(self) -> Progress:
+        if left := self._steps_left(0):
+            self._fit(left)
+        return Progress(self.steps)
+
+    def _steps_left(self, done: int) -> range:
+        """Bring every worker to the chief's checkpoint."""
+        self.team.copy_from_chief([*self.learner.weights, *self.learner.optimizer_variables])
+        return range(int(self.team.from_chief(np.array(done))), self.steps)
+
+    def _fit(self, steps: range, *callbacks: keras.callbacks.Callback) -> None:
+        with plain_input_errors():
+            self.learner.fit(self.dataset(steps), callbacks=list(callbacks), shuffle=False, verbose=0)
 
 
 class _Monitor(keras.callbacks.Callback):
@@ -137,8 +157,8 @@ class _Monitor(keras.callbacks.Callback):
 
     def _diverged(self, what: str) -> Diverged:
         return Diverged(
-            f"{what} became NaN or infinite at step {self.progress.step} of {self.phase.title.lower()}, with a "
-            f"learning rate of {self.phase.learner.learning_rates[-1]:.3g}. The last good checkpoint is kept in "
+            f"{what} became NaN or infinite at step {self.progress.step} of {self.phase.title.lower()}, with "
+            f"a learning rate of {self.phase.learner.learning_rates[-1]:.3g}. The last good checkpoint is in "
             f"{self.phase.checkpoints.folder}. Train into another --out with a lower {self.phase.rate_flag}, "
             "or resume with --precision float32."
         )

@@ -1,5 +1,6 @@
 """A whole run. Everything that can be refused without TensorFlow is refused before it is imported."""
 
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.folder import Run, RunFolder, records_for
 from fewshot_tf.runs.wording import LEAKING
+from fewshot_tf.training.cluster import read_cluster
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -15,28 +17,37 @@ from pipelines.progress import log
 def train_run(config: Config, out: str | PathLike[str]) -> dict[str, Any]:
     """Prepare, pre-train, meta-train, test and export into the folder `out`; return its results.
 
-    Called again with the same arguments, it resumes.
+    Called again with the same arguments, it resumes. Of several workers, all but the chief return `{}`.
     """
-    folder = RunFolder(out)
+    folder, cluster = RunFolder(out), read_cluster()
     folder.refuse_if_foreign()
     folder.resumable(config)
-    if config.init and not Path(config.init).exists():
-        raise UserError(f"There is no {config.init}. Check the path after --init.")
+    refuse_missing_init(config)
     records = records_for(config)
     samplers = make_samplers(config, records)
-    with folder.claimed():
+    with folder.claimed() if cluster.is_chief else nullcontext():
         config = folder.resumable(config)
         folder.refuse_changed("data", records.digest, f"--data {config.data}")
-        if _is_finished(folder, config):
+        if cluster.workers == 1 and _is_finished(folder, config):  # other workers would wait for ever
             log.info("%s is already finished.", folder.path)
             return Run(out).results
         if config.leaking:
             log.warning(LEAKING)
 
+        from fewshot_tf.training.team import plain_cluster_errors
         from fewshot_tf.training.testing import train_and_test
         from fewshot_tf.training.trainer import Trainer
 
-        return train_and_test(Trainer(config, records, samplers, folder))
+        with plain_cluster_errors(cluster):
+            trainer = Trainer(config, records, samplers, folder)
+            results = train_and_test(trainer)
+            trainer.team.wait_for_chief()
+        return results
+
+
+def refuse_missing_init(config: Config) -> None:
+    if config.init and not Path(config.init).exists():
+        raise UserError(f"There is no {config.init}. Check the path after --init.")
 
 
 def _is_finished(folder: RunFolder, config: Config) -> bool:

@@ -12,7 +12,6 @@ from fewshot_tf.methods.model_file import MODEL_FILE, plain_copy, save_model
 from fewshot_tf.runs.folder import RESULTS_FORMAT
 from fewshot_tf.runs.wording import result_warnings
 from fewshot_tf.serving.saved_model import write_saved_model
-from fewshot_tf.training.checkpoints import Progress
 from fewshot_tf.training.trainer import Trainer
 from pipelines.storage import replacing, write_json
 
@@ -21,9 +20,11 @@ def train_and_test(trainer: Trainer) -> dict[str, Any]:
     """Run both phases, test the chosen weights once, and store the model and the results."""
     config, folder = trainer.config, trainer.folder
     untrained = plain_copy(trainer.model) if config.pretrain_steps else None
-    pretraining = trainer.pretrain() if config.pretrain_steps else Progress()
+    pretraining = trainer.pretrain()
     start = plain_copy(trainer.model)
     meta_training = trainer.meta_train()
+    if not trainer.team.is_chief:
+        return {}
     model = plain_copy(trainer.model)
 
     scores = _test(trainer, model)["method"]
@@ -48,6 +49,7 @@ def train_and_test(trainer: Trainer) -> dict[str, Any]:
             },
             "given_weights": bool(config.init),
             "precision": trainer.devices.precision,
+            "devices": trainer.devices.replicas,
             "seconds": round(pretraining.seconds + meta_training.seconds),
         },
         "gain": estimate(scores - baselines["starting_weights"]).as_json("points"),

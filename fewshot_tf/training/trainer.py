@@ -1,9 +1,12 @@
 """The two phases of a run, wired to its data, devices and folder."""
 
+import dataclasses
+
 import tensorflow as tf
 
 from fewshot_tf.evaluation.features import weights_digest
-from fewshot_tf.runs.config import Config
+from fewshot_tf.methods.settings import flag_of
+from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
 from fewshot_tf.runs.folder import RunFolder
 from fewshot_tf.training import optimizers
 from fewshot_tf.training.board import Board
@@ -19,22 +22,30 @@ from pipelines.records import Records
 
 
 class Trainer:
-    """Builds the model and records the run in a folder that the caller has claimed."""
+    """Builds the model and records the run in a folder that the chief has claimed."""
 
     def __init__(self, config: Config, records: Records, samplers: Samplers, folder: RunFolder) -> None:
         self.devices = choose_devices(config)
+        self.team = self.devices.team
         self.config = fitted_to(self.devices, config)
         self.records, self.samplers, self.folder = records, samplers, folder
         with self.devices.strategy.scope():
             self.model = new_model(self.config)
         init_digest = weights_digest(self.model.backbone) if config.init else ""
         folder.refuse_changed("init", init_digest, f"--init {config.init}")
-        folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
-        folder.record(self.config, records, init_digest)
+        settings = dataclasses.asdict(self.config) | {"data": records.digest, "init": init_digest}
+        self.team.must_agree(
+            {flag_of(name): v for name, v in settings.items() if name not in DEVICE_SETTINGS}
+        )
+        if self.team.is_chief:
+            folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
+            folder.record(self.config, records, init_digest)
         self.validator = Validator(self.model, records, samplers, self.config)
 
     def pretrain(self) -> Progress:
         config = self.config
+        if not config.pretrain_steps:
+            return Progress()
         with self.devices.strategy.scope():
             classes = len(self.records.classes_in("train"))
             classifier = PretrainingClassifier(self.model.backbone, config.size, classes)
@@ -51,29 +62,32 @@ class Trainer:
             checkpoints=Checkpoints(self.folder.checkpoints, "pretrain"),
             board=Board(self.folder.tensorboard / "pretrain"),
             rate_flag="--pretrain-learning-rate",
+            team=self.team,
         ).run()
 
-    def meta_train(self) -> Progress:
+    def meta_train(self, until: int | None = None) -> Progress:
+        """`until` pauses at that step of the whole schedule; a later call goes on from there."""
         config, board = self.config, Board(self.folder.tensorboard / "meta")
         with self.devices.strategy.scope():
             optimizers.compile_for_meta_training(self.model, config, self.devices)
         return Phase(
             title="Meta-training",
             learner=self.model,
-            steps=config.steps,
+            steps=config.steps if until is None else until,
             dataset=lambda steps: self._episodes(steps, board),
             validate=self.validator.method,
             validate_every=config.validate_every,
             checkpoints=Checkpoints(self.folder.checkpoints, "meta"),
             board=board,
             rate_flag="--learning-rate",
+            team=self.team,
         ).run()
 
     def _episodes(self, steps: range, board: Board) -> tf.data.Dataset:
         config, sampler = self.config, self.samplers.train
         assert sampler is not None
         augmentation = "none" if config.freeze_backbone else config.augment
-        if steps.start == 0:
+        if steps.start == 0 and self.team.is_chief:
             with plain_input_errors():
                 episode, labels = next(
                     iter(episode_dataset(self.records, sampler, range(1), 1, augmentation))

@@ -43,8 +43,7 @@ class Validator:
 
     def method(self) -> dict[str, float]:
         """The method's accuracy; and, for MELR's Fig. 8, accuracy and CECR loss on pairs."""
-        frozen = self.config.freeze_backbone
-        table = self.embedder.split("val") if frozen else self.embedder.table(self.numbers)
+        table = self._table()
         if HEADS[self.config.head].frozen:
             self.model.head.centre.assign(self.embedder.training_mean())
         figures = self._accuracy(self._predict, table)
@@ -53,9 +52,20 @@ class Validator:
             figures |= {name: float(np.concatenate([b[name] for b in batches]).mean()) for name in batches[0]}
         return figures
 
+    def episode_accuracies(self) -> np.ndarray:
+        """The method's accuracy on each episode, for paired comparisons."""
+        return self._scores(self._predict, self._table())
+
+    def _table(self) -> FeatureTable:
+        return (
+            self.embedder.split("val") if self.config.freeze_backbone else self.embedder.table(self.numbers)
+        )
+
     def _accuracy(self, predict: scoring.Predict, table: FeatureTable) -> dict[str, float]:
-        scores = scoring.sampled_accuracies(predict, table, self.sampler, self.config.validation_episodes)
-        return estimate(scores).as_json()
+        return estimate(self._scores(predict, table)).as_json()
+
+    def _scores(self, predict: scoring.Predict, table: FeatureTable) -> np.ndarray:
+        return scoring.sampled_accuracies(predict, table, self.sampler, self.config.validation_episodes)
 
     def _pair_figures(self, episode: Episode, labels: tf.Tensor) -> dict[str, tf.Tensor]:
         logits, adapted, _ = self.model(episode)

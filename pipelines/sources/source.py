@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -15,7 +15,7 @@ from pipelines.pictures import read_picture
 SPLITS = ("train", "val", "test")
 
 
-class Picture(Protocol):
+class Picture(Hashable, Protocol):
     """Pictures are sent to worker processes, so they are small and can be pickled."""
 
     @property

@@ -12,7 +12,7 @@ class HeadEntry(NamedTuple):
     temperature: float | None = 1.0
     """Its own τ; None where τ depends on the scale of the features."""
     frozen: bool = False
-    """It is made for a fixed backbone's own features: no adapter precedes it, and nothing trains through it."""
+    """It reads a fixed backbone's own features: no adapter precedes it, and nothing trains through it."""
     learnt: bool = False
     """It has weights to train."""
 

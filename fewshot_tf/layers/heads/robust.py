@@ -32,7 +32,7 @@ class Robust(Head):
         return 2 * tf.matmul(episode.query, whitened, transpose_b=True) - offsets
 
     def memberships(self, episode: Episode) -> tf.Tensor:
-        """How much each shot counts for each class, `[tasks, views, supports, way]`, from centred features."""
+        """How much each centred shot counts for each class: `[tasks, views, supports, way]`."""
         labels = episode.support_labels
         gram = tf.matmul(episode.support, episode.support, transpose_b=True)
         # A class's only shot has nothing to be judged by.

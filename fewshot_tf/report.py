@@ -1,0 +1,48 @@
+"""Write runs' tables and figures as one self-contained HTML page, and as files in a folder beside it."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
+from pipelines.errors import UserError
+
+__all__ = ["main"]
+
+MOST_SHOWN = 20
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("report", __doc__)
+    parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE.html")
+    parser.add_argument(
+        "--show",
+        type=lambda text: [at_least(0)(part.strip()) for part in text.split(",")],
+        metavar="N[,N…]",
+        help="the episodes to draw, counted from 0 (default: 0,1,2)",
+    )
+    add_plan_flags(parser)
+    return run_command(parser, _report, argv)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    page = arguments.out.expanduser()
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise UserError(f"--out needs a file name that ends in .html, not {page}.")
+    runs, plan = runs_and_plan(arguments)
+    from fewshot_tf.evaluation.arena import Arena
+    from fewshot_tf.evaluation.comparison import Comparison
+    from fewshot_tf.reports.page import write_report
+
+    arena = Arena(runs, plan)
+    shown = list(dict.fromkeys(arguments.show or range(min(3, arena.episodes))))
+    if max(shown) >= arena.episodes or len(shown) > MOST_SHOWN:
+        raise UserError(f"--show takes up to {MOST_SHOWN} episode numbers from 0 to {arena.episodes - 1}.")
+    folder = write_report(Comparison(arena), page, shown)
+    print(f"Report: {page}\nFigures and tables: {folder}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,153 @@
+"""Figures that look inside single episodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from fewshot_tf.evaluation.arena import Arena, Contender
+from fewshot_tf.evaluation.plan import OWN_METHOD
+from fewshot_tf.layers import geometry
+from fewshot_tf.reports.figures import Exhibit, colour, grid, shortened
+from pipelines.episode import Draw
+
+MOST_CLASSES, MOST_SHOTS, MOST_QUERIES = 10, 5, 15
+WRONG, BLANK = (214, 39, 40), 255
+Named = Sequence[tuple[str, Contender]]
+
+
+def episodes_at(arena: Arena, numbers: Sequence[int]) -> dict[int, Draw]:
+    """The first condition's episodes with these numbers, each as one task of one view."""
+    found, first = {}, 0
+    for draw in arena.batches(arena.conditions[0]):
+        for number in numbers:
+            if 0 <= (task := number - first) < len(draw.classes):
+                found[number] = Draw(draw.classes[[task]], *(part[[task], :1] for part in draw[1:]))
+        first += len(draw.classes)
+        if len(found) == len(numbers):
+            break
+    return {number: found[number] for number in numbers}
+
+
+def embedding_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit:
+    """MELR Figs. 3a–c, 4 and 7, and EAEN Fig. 4."""
+    figure, axes = grid(len(episodes), len(contenders), 2.7, 2.6)
+    for row, (number, draw) in zip(axes, episodes.items(), strict=True):
+        row[0].set_ylabel(f"episode {number}")
+        for axis, (name, contender) in zip(row, contenders, strict=True):
+            _embedding_map(axis, contender, draw)
+            axis.set_title(f"{shortened(name, 34)}\n{_accuracy(contender, draw):.1f}%")
+    caption = (
+        "t-SNE of the features that each head receives, with the episode's accuracy. Stars are prototypes, "
+        "squares support, dots queries; colour is the true class."
+    )
+    return Exhibit("tsne", "The same episodes in each run", caption, figure)
+
+
+def attention_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit | None:
+    """MELR Fig. 3d–e."""
+    maps = [
+        [
+            (f"{shortened(name)}\nepisode {number}, {part}", shares)
+            for name, contender in contenders
+            if contender.head == OWN_METHOD and contender.model.attention
+            for part, shares in class_attention(contender, draw).items()
+        ]
+        for number, draw in episodes.items()
+    ]
+    if not maps[0]:
+        return None
+    figure, axes = grid(len(maps), len(maps[0]), 2.3, 2.5)
+    for axis, (title, shares) in zip(axes.flat, (panel for row in maps for panel in row), strict=True):
+        axis.imshow(shares, cmap="Blues", vmin=0, vmax=1.6 * shares.max())
+        axis.set(title=title, xticks=[], yticks=[])
+        for (row, column), share in np.ndenumerate(shares if len(shares) <= MOST_SHOTS + 1 else []):
+            axis.text(column, row, f"{share:.2f}", ha="center", va="center", size=7)
+    caption = "The share of its attention that each class (row) gives to each class (column)."
+    return Exhibit("attention", "Class attention", caption, figure)
+
+
+def class_attention(contender: Contender, draw: Draw) -> dict[str, np.ndarray]:
+    """`[way, way]` for each part of the episode that attention updates."""
+    layer, way = contender.model.attention, draw.classes.shape[-1]
+    assert layer is not None
+    labels = {
+        "support": draw.support_labels[0, 0],
+        "query": draw.query_labels[0, 0],
+        "prototypes": np.arange(way),
+    }
+    parts = {"all": ["support", "query"], "all-in-training": ["support"]}
+    keys = np.concatenate([labels[part] for part in parts.get(layer.keys, [layer.keys])])
+    weights = np.asarray(contender.model(draw.load(contender.table)).attention)[0, 0]
+    by_class, maps = weights @ (keys[:, None] == np.arange(way)), {}
+    for part in parts.get(layer.targets, [layer.targets]):
+        own, by_class = np.split(by_class, [len(labels[part])])
+        members = np.float32(labels[part][:, None] == np.arange(way))
+        maps[part] = np.asarray(geometry.class_means(np.float32(own), members))
+    return maps
+
+
+def hardest_episodes(arena: Arena, name: str, contender: Contender, episodes: dict[int, Draw]) -> Exhibit:
+    sheets = [_sheet(arena, draw, contender.labels(draw)[0, 0]) for draw in episodes.values()]
+    rows, columns, _ = sheets[0].shape
+    figure, axes = grid(len(sheets), 1, 10, min(8 * rows / columns, 5) + 0.3)
+    for axis, sheet, (number, draw) in zip(axes[:, 0], sheets, episodes.items(), strict=True):
+        names = [shortened(arena.records.class_names[c]) for c in draw.classes[0, :MOST_CLASSES]]
+        axis.imshow(sheet)
+        axis.set_yticks((np.arange(len(names)) + 0.5) * len(sheet) / len(names), names)
+        axis.set(xticks=[], frame_on=False)
+        axis.set_title(f"episode {number}: {_accuracy(contender, draw):.1f}%", loc="left")
+    listed = " ".join(
+        f"Episode {number}: {', '.join(arena.records.class_names[c] for c in draw.classes[0])}."
+        for number, draw in episodes.items()
+    )
+    caption = f"A row a class: its support, a gap, then its queries, framed in red where wrong. {listed}"
+    return Exhibit("hardest", f"The hardest episodes for {name}", caption, figure)
+
+
+def _accuracy(contender: Contender, draw: Draw) -> float:
+    return 100 * float(np.mean(contender.labels(draw) == draw.query_labels))
+
+
+def _embedding_map(axis: Any, contender: Contender, draw: Draw) -> None:
+    episode = draw.load(contender.table)
+    if contender.head == OWN_METHOD:
+        episode = contender.model(episode).adapted
+    one_hot = np.asarray(episode.support_labels)[0, 0]
+    groups = [
+        (episode.query, draw.query_labels[0, 0], {"marker": "o", "s": 12, "alpha": 0.7, "linewidths": 0}),
+        (episode.support, np.where(one_hot.any(-1), one_hot.argmax(-1), -1), {"marker": "s", "s": 20}),
+        (geometry.prototypes(episode), np.arange(one_hot.shape[-1]), {"marker": "*", "s": 150}),
+    ]
+    features = np.concatenate([np.asarray(values)[0, 0] for values, _, _ in groups])
+    perplexity = min(15, (len(features) - 1) / 3)
+    points = TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0).fit_transform(features)
+    for _, labels, style in groups:
+        own, points = np.split(points, [len(labels)])
+        colours = [colour(label) if label >= 0 else "white" for label in labels]
+        axis.scatter(*own.T, c=colours, **{"edgecolors": "black", "linewidths": 0.5, **style})
+    axis.set(xticks=[], yticks=[])
+    axis.spines[:].set(visible=True, color="lightgrey")
+
+
+def _sheet(arena: Arena, draw: Draw, predicted: np.ndarray) -> np.ndarray:
+    size = arena.records.framing.size
+    frame = max(2, size // 16)
+
+    def tiles(numbers: np.ndarray, is_wrong: np.ndarray, width: int) -> np.ndarray:
+        row = np.full((width, size + 2 * frame, size + 2 * frame, 3), BLANK, np.uint8)
+        row[np.flatnonzero(is_wrong[:width])] = WRONG
+        row[: len(numbers), frame:-frame, frame:-frame] = arena.records.read(numbers[:width])
+        return np.concatenate(np.pad(row, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=BLANK), axis=1)
+
+    support, support_labels, query, query_labels = (part[0, 0] for part in draw[1:])
+    shots = min(MOST_SHOTS, int(np.bincount(support_labels[support_labels >= 0]).max()))
+    queries = min(MOST_QUERIES, int(np.bincount(query_labels).max()))
+    rows = []
+    for label in range(min(draw.classes.shape[-1], MOST_CLASSES)):
+        own = query_labels == label
+        left = tiles(support[support_labels == label], np.zeros(0), shots)
+        right = tiles(query[own], predicted[own] != label, queries)
+        rows.append(np.concatenate([left, np.full_like(left[:, : size // 2], BLANK), right], axis=1))
+    return np.concatenate(rows)

@@ -1,0 +1,62 @@
+"""What the workers of one run tell each other. For a lone process, all of it does nothing."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.training.cluster import Cluster
+from pipelines.errors import UserError
+
+_LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
+
+
+class Team:
+    """Every worker must make the same calls in the same order."""
+
+    def __init__(self, strategy: tf.distribute.Strategy, cluster: Cluster) -> None:
+        self.strategy, self.is_chief, self.alone = strategy, cluster.is_chief, cluster.workers == 1
+
+    def from_chief(self, values: np.ndarray) -> np.ndarray:
+        return values if self.alone else self._gathered(values)[0]
+
+    def copy_from_chief(self, variables: Sequence[keras.Variable]) -> None:
+        """So that workers need not see the chief's disk."""
+        for variable in () if self.alone else variables:
+            variable.assign(self.from_chief(variable.numpy()))
+
+    def must_agree(self, facts: dict[str, object]) -> None:
+        if self.alone:
+            return
+        digests = [
+            int.from_bytes(hashlib.sha256(repr(fact).encode()).digest()[:7]) for fact in facts.values()
+        ]
+        agreed = (self._gathered(np.array(digests)) == digests).all(axis=0)
+        if differing := [name for name, same in zip(facts, agreed, strict=True) if not same]:
+            raise UserError(
+                f"The workers differ in {', '.join(differing)}. Give all the same flags and files."
+            )
+
+    def wait_for_chief(self) -> None:
+        self.from_chief(np.zeros(1, np.int64))
+
+    def _gathered(self, values: np.ndarray) -> np.ndarray:
+        """Every replica's values, the chief's first."""
+        own = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant(values)[None])
+        return self.strategy.gather(own, axis=0).numpy()
+
+
+@contextmanager
+def plain_cluster_errors(cluster: Cluster) -> Iterator[None]:
+    try:
+        yield
+    except _LOST_CONTACT as error:
+        if cluster.workers == 1:
+            raise
+        raise UserError(
+            "Another worker has stopped or cannot be reached; its own messages say why. Start the same "
+            "command again on every worker to continue from the last checkpoint."
+        ) from error

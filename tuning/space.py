@@ -1,0 +1,119 @@
+"""What a search varies."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fewshot_tf.methods.settings import flag_of
+from fewshot_tf.runs.config import Config
+from fewshot_tf.runs.defaults import FIELDS, checked_setting
+from fewshot_tf.runs.recipes import field_name, read_toml
+from pipelines.errors import UserError, unknown_name
+
+Point = dict[str, Any]
+SYMBOLS = {"λ": "consistency_weight", "lambda": "consistency_weight", "t": "consistency_temperature"}
+SYMBOLS |= {"τ": "temperature", "tau": "temperature"}
+# Trials are compared on the same validation episodes, from the same starting weights.
+SHARED = {"way", "shot", "query", "labelled", "size", "crop", "seed", "split_seed", "episode_seed"}
+SHARED |= {
+    "episodes",
+    "validation_episodes",
+    "cpu_devices",
+    *(f for f in FIELDS if f.startswith("pretrain_")),
+}
+FORMS = "Write a list, NAME=0.1,0.2, or a range, NAME=1e-4:1e-2 or NAME=1e-4:1e-2:log."
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A setting with the values to try or, for a range, its two ends."""
+
+    name: str
+    values: tuple[float, ...]
+    scale: str = "list"
+    """Or "linear" or "log", for a range."""
+
+    def rounded(self, value: float) -> float:
+        """A range's value to four digits, which is all that a search can tell."""
+        return value if self.scale == "list" or isinstance(value, int) else float(f"{value:.4g}")
+
+    def __str__(self) -> str:
+        if self.scale == "list":
+            return ",".join(map(str, self.values))
+        return ":".join(map(str, (*self.values, self.scale)))
+
+
+PAPER_GRID = (
+    Dimension("consistency_weight", (0.02, 0.05, 0.1, 0.2)),
+    Dimension("consistency_temperature", (16.0, 32.0, 64.0, 128.0)),
+)
+
+
+def read_space(words: Sequence[str]) -> tuple[Dimension, ...]:
+    """From `--search`'s arguments, each `NAME=VALUES` or a TOML file of such lines."""
+    dimensions: list[Dimension] = []
+    for word in words:
+        name, equals, values = word.partition("=")
+        if Path(word).suffix.lower() == ".toml" or not equals:
+            dimensions += _read_file(Path(word).expanduser())
+        else:
+            dimensions.append(_dimension(name, values))
+    names = [dimension.name for dimension in dimensions]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"{flag_of(twice[0])} is searched twice. Keep one.")
+    return tuple(dimensions) or PAPER_GRID
+
+
+def point_count(space: Sequence[Dimension]) -> float:
+    return math.prod(len(dimension.values) if dimension.scale == "list" else math.inf for dimension in space)
+
+
+def refuse_idle_dimensions(space: Sequence[Dimension], config: Config) -> None:
+    """A setting that the method does not read would give equal trials."""
+    has_dropout = config.attention != "none" and config.attention_block == "feat"
+    is_read = {
+        "consistency_weight": config.consistency != "none",
+        "consistency_temperature": config.consistency in ("kd", "symkl"),
+        "dropout": has_dropout,
+        "attention_dropout": has_dropout,
+        "halve_every": config.schedule == "halve",
+    }
+    for dimension in space:
+        if not is_read.get(dimension.name, True):
+            raise UserError(
+                f"{flag_of(dimension.name)} has no effect on this {config.method}. "
+                "Name other settings, as in --search learning-rate=1e-4,1e-3."
+            )
+
+
+def _read_file(path: Path) -> list[Dimension]:
+    if not path.is_file():
+        raise UserError(f"--search {path} is no file. {FORMS}")
+    table = read_toml(path)
+    try:
+        if not table:
+            raise UserError("It names no setting. Write lines such as dropout = [0.1, 0.5].")
+        return [_dimension(name, values) for name, values in table.items()]
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _dimension(key: str, written: Any) -> Dimension:
+    name = SYMBOLS.get(field_name(key), field_name(key))
+    numeric = [name for name, field in FIELDS.items() if type(field.default) in (int, float)]
+    if name not in numeric:
+        raise unknown_name("numeric setting", key, numeric)
+    if name in SHARED:
+        raise UserError(f"All trials share {flag_of(name)}. Run a search for each of its values instead.")
+    text = ",".join(map(str, written)) if isinstance(written, list) else str(written)
+    parts = [part.strip().lower() for part in text.split(":" if ":" in text else ",")]
+    scale = "list" if ":" not in text else parts.pop() if parts[-1] in ("linear", "log") else "linear"
+    try:
+        values = tuple(sorted({checked_setting(name, float(part)) for part in parts}))
+    except ValueError as error:
+        raise UserError(f"The values of {key}, '{text}', are not numbers. {FORMS}") from error
+    if scale != "list" and (len(values) != 2 or (scale == "log" and not values[0])):
+        raise UserError(f"A range of {key} needs two different ends, above 0 for 'log'. {FORMS}")
+    return Dimension(name, values, scale)
