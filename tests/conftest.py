@@ -61,3 +61,50 @@ def in_new_process():
         return subprocess.run(command, capture_output=True, text=True, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_flags():
+    """Flags that make a demo run last a few seconds."""
+    budget = "--pretrain-steps 6 --pretrain-batch 32 --steps 6 --validate-every 3 --precision float32"
+    return f"{budget} --train-way 5 --query 4 --episodes 40 --validation-episodes 10".split()
+
+
+@pytest.fixture(scope="session")
+def tiny_run(private_cache, tiny_flags, tmp_path_factory):
+    """The folder of a finished MELR run. Copy it before changing it."""
+    from fewshot_tf import train
+
+    folder = tmp_path_factory.mktemp("runs") / "melr"
+    assert train.main([*tiny_flags, "--out", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def frozen_run(tiny_run, tmp_path_factory):
+    """Train a named run on `tiny_run`'s frozen backbone, once."""
+    from fewshot_tf import make_config, train_run
+
+    folder = tmp_path_factory.mktemp("frozen")
+    base = {"init": tiny_run, "freeze_backbone": True, "query": 4, "episodes": 40, "validation_episodes": 10}
+
+    def train(name, **settings):
+        if not (folder / name).exists():
+            train_run(make_config(**base | settings), folder / name)
+        return folder / name
+
+    return train
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Run a command that must fail as a user's mistake, and return its one message."""
+
+    def run(command, *arguments):
+        capsys.readouterr()
+        assert command.main([*map(str, arguments)]) == 2
+        out, err = capsys.readouterr()
+        assert not out and "Traceback" not in err and err.count("error: ") == 1
+        return err[err.index("error: ") :]
+
+    return run

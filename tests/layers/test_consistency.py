@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from fewshot_tf.layers.consistency import consistency_loss
+from fewshot_tf.layers.heads import make_head
+from tests.synthetic import class_means, feature_episode, softmax, squared_distances, unit
+
+TAU, T = 4.0, 8.0
+
+
+def kl(first, second):
+    return (softmax(first) * np.log(softmax(first) / softmax(second / T))).sum(-1)
+
+
+GAPS = {
+    "kd": lambda teacher, student: -(softmax(teacher / T) * np.log(softmax(student / T))).sum(-1),
+    "negcos": lambda a, b: -(unit(softmax(a / TAU)) * unit(softmax(b / TAU))).sum(-1),
+    "l2": lambda a, b: np.linalg.norm(softmax(a / TAU) - softmax(b / TAU), axis=-1),
+    "symkl": lambda a, b: kl(a, b) + kl(b, a),
+}
+
+
+def cecr(episode, labels, task, kind):
+    """MELR Eq. 7, and the teacher's number."""
+    queries, truth = np.vstack(episode.query[task]).astype(float), labels[task].ravel()
+    views = zip(episode.support[task], episode.support_labels[task], strict=True)
+    scores = [-squared_distances(queries, class_means(*view)) for view in views]
+    teacher = int(np.argmax([np.mean(view.argmax(-1) == truth) for view in scores]))
+    return np.mean([GAPS[kind](scores[teacher], s) for n, s in enumerate(scores) if n != teacher]), teacher
+
+
+@pytest.mark.parametrize("kind", GAPS)
+@pytest.mark.parametrize("views", [2, 3])
+def test_each_task_has_its_own_teacher(kind, views):
+    episode, labels = feature_episode(tasks=8, views=views, shot=1, spread=1.5)
+    expected, teachers = zip(*(cecr(episode, labels, task, kind) for task in range(8)), strict=True)
+    assert len(set(teachers)) > 1
+    loss = consistency_loss(make_head("prototypes", TAU), episode, labels, kind, T)
+    np.testing.assert_allclose(loss, expected, rtol=1e-4)
+
+
+def test_no_gradient_reaches_the_teachers_support():
+    episode, labels = feature_episode(tasks=8, shot=1, spread=1.5)
+    support = tf.constant(episode.support)
+    with tf.GradientTape() as tape:
+        tape.watch(support)
+        loss = consistency_loss(
+            make_head("prototypes", TAU), episode._replace(support=support), labels, "kd", T
+        )
+    sizes = np.abs(tape.gradient(loss, support)).sum(axis=(2, 3))
+    for task in range(8):
+        teacher = cecr(episode, labels, task, "kd")[1]
+        assert sizes[task, teacher] == 0 < sizes[task, 1 - teacher]

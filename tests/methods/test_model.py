@@ -1,0 +1,95 @@
+import json
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from fewshot_tf import FewShotModel, UserError, load_model
+from fewshot_tf.layers.consistency import consistency_loss
+from fewshot_tf.methods.model_file import save_model
+from fewshot_tf.methods.spec import MethodSpec
+from tests.synthetic import class_means, feature_episode, randomised, squared_distances
+
+MELR = MethodSpec(size=16, views=2, attention="cross", consistency="kd", consistency_weight=0.3)
+
+
+@pytest.mark.parametrize("query", [1, 4])
+def test_the_loss_is_melrs_eq_10(query):
+    model, (episode, labels) = FewShotModel(MELR), feature_episode(dim=64, query=query, spread=3)
+    randomised(model.attention, scale=0.2)
+    adapted = model(episode).adapted
+    losses = []
+    for support, one_hot, queries, truth in zip(
+        *(np.asarray(part[0]) for part in (*adapted[:2], adapted.query, labels)), strict=True
+    ):
+        logits = -squared_distances(queries, class_means(support, one_hot)) / MELR.temperature
+        losses.append(-log_softmax(logits, axis=1)[range(len(truth)), truth].mean())
+    cecr = float(consistency_loss(model.head, adapted, labels, "kd", MELR.consistency_temperature)[0])
+    assert float(model.measure(episode, labels, None)["loss"][0]) == pytest.approx(
+        np.mean(losses) + 0.3 * cecr, 1e-5
+    )
+
+
+def test_the_backbone_has_its_own_rate_and_decay_is_added_to_the_gradient():
+    rng = np.random.default_rng(0)
+    episode, labels = feature_episode(tasks=1)
+    episode = episode._replace(
+        **{
+            name: np.float32(rng.uniform(0, 255, (1, 2, n, 16, 16, 3)))
+            for name, n in (("support", 6), ("query", 12))
+        }
+    )
+
+    def moves(backbone_rate, decay):
+        keras.utils.set_random_seed(0)
+        model = FewShotModel(MELR)
+        before = model.snapshot()
+        model.compile(
+            keras.optimizers.SGD(0.1),
+            backbone_optimizer=keras.optimizers.SGD(backbone_rate),
+            weight_decay=decay,
+        )
+        model.train_on_batch(episode, labels)
+        names = ("backbone/block1/kernel", "attention/output_kernel")
+        return [before[names[0]], *(model.snapshot()[name] - before[name] for name in names)]
+
+    (kernel, backbone, block), doubled, decayed = moves(0.1, 0), moves(0.2, 0), moves(0.1, 0.5)
+    assert abs(backbone).max() > 1e-4 < abs(block).max()
+    np.testing.assert_allclose(doubled[1], 2 * backbone, atol=1e-6)
+    np.testing.assert_allclose(doubled[2], block, atol=1e-6)
+    np.testing.assert_allclose(decayed[1], backbone - 0.05 * kernel, atol=1e-6)
+
+
+def test_plain_keras_loads_the_file(tiny_run):
+    loaded = keras.models.load_model(tiny_run / "model.keras").snapshot()
+    for name, value in load_model(tiny_run).snapshot().items():
+        np.testing.assert_array_equal(loaded[name], value)
+
+
+def rewritten(folder, change):
+    save_model(FewShotModel(MELR), folder / "original.keras")
+    with (
+        zipfile.ZipFile(folder / "original.keras") as old,
+        zipfile.ZipFile(folder / "model.keras", "w") as new,
+    ):
+        change(config := json.loads(old.read("config.json")))
+        for name in old.namelist():
+            new.writestr(name, json.dumps(config) if name == "config.json" else old.read(name))
+    return folder
+
+
+def test_the_file_does_not_choose_what_is_run(tmp_path):
+    folder = rewritten(
+        tmp_path, lambda config: config.update(module="absent", class_name="Other", registered_name="Other")
+    )
+    assert type(load_model(folder)) is FewShotModel
+
+
+def test_newer_and_damaged_files_are_refused(tmp_path):
+    with pytest.raises(UserError, match=r"format 99.*Upgrade"):
+        load_model(rewritten(tmp_path, lambda config: config["config"].update(format=99)))
+    (tmp_path / "model.keras").write_bytes(b"PK half a file")
+    with pytest.raises(UserError, match="damaged"):
+        load_model(tmp_path)

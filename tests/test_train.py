@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from fewshot_tf import __main__ as dispatcher
+from fewshot_tf import load_model, train
+from fewshot_tf.cli.run_summary import run_summary
+from pipelines.records import Records
+
+
+def results_of(run):
+    return json.loads((run / "results.json").read_text())
+
+
+def test_the_run_folder(tiny_run):
+    stored, results = json.loads((tiny_run / "config.json").read_text()), results_of(tiny_run)
+    assert stored["format"] == results["format"] == 1 and stored["config"]["seed"] == 0
+    assert {"tensorflow", "keras", "fewshot-tf"} <= stored["versions"].keys()
+    assert results["episodes"] == 40 and 20 < results["accuracy"] < 100 and 0 < results["ci95"] < 10
+    assert set(results["baselines"]) == {"starting_weights", "prototypes", "simpleshot", "untrained"}
+    assert (tiny_run / "saved_model" / "saved_model.pb").exists()
+    assert "demo" in run_summary(results) and "6 pre-training steps + 6 meta-training" in run_summary(results)
+
+
+def test_tensorboard_gets_each_loss_the_rate_and_a_pair(tiny_run):
+    tags = set(EventAccumulator(str(tiny_run / "tensorboard" / "meta")).Reload().Tags()["tensors"])
+    trained = {
+        f"train/{name}" for name in ("loss", "classification", "consistency", "accuracy", "learning_rate")
+    }
+    assert tags >= {*trained, "validation/accuracy", "episodes"}
+
+
+def test_the_starting_weights_win_if_training_harms(frozen_run):
+    run = frozen_run("harmed", method="ceam", steps=3, learning_rate=30.0)
+    assert results_of(run)["validation"]["step"] == 0 and results_of(run)["gain"]["points"] == 0
+    assert not load_model(run).attention.output_kernel.numpy().any()
+    assert "gained nothing" in run_summary(results_of(run))
+
+
+def test_a_frozen_backbone_stays_as_it_was(tiny_run, frozen_run):
+    trained = load_model(frozen_run("melr-seed0", steps=20))
+    np.testing.assert_equal(trained.backbone.get_weights(), load_model(tiny_run).backbone.get_weights())
+
+
+def test_no_test_picture_is_read_before_the_last_checkpoint(tiny_flags, tmp_path, monkeypatch):
+    read, is_done = Records.read, (tmp_path / "checkpoints" / "meta-0000000006.npz").exists
+    splits = {False: set(), True: set()}
+
+    def watched(records, numbers):
+        splits[is_done()].update(records.class_splits[records.labels[numbers]].flat)
+        return read(records, numbers)
+
+    monkeypatch.setattr(Records, "read", watched)
+    assert train.main([*tiny_flags, "--seed", "5", "--out", str(tmp_path)]) == 0
+    assert splits[False] == {"train", "val"} and "test" in splits[True]
+
+
+def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tiny_flags, tmp_path, refusal):
+    flags = ["--pretrain-steps", 0, "--optimizer", "sgd", "--learning-rate", 1e9, "--weight-decay", 1e9]
+    message = refusal(train, *tiny_flags, *flags, "--out", tmp_path)
+    assert "NaN or infinite at step" in message and "lower --learning-rate" in message
+    with np.load(max((tmp_path / "checkpoints").glob("*.npz"))) as arrays:
+        assert all(np.isfinite(arrays[name]).all() for name in arrays if name != "record")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--way 30", "30-way episodes need 30 classes, but the test split has 20"),
+        ("--shot 60", "too small"),
+        ("--data nowhere", "nowhere"),
+        ("--init nothing.safetensors", "Check the path after --init"),
+        ("--metod melr", "Did you mean '--method'"),
+        ("--method protnet", "Did you mean 'protonet'"),
+        ("--steps many", "--steps"),
+        ("--config melr-papr", "Did you mean 'melr-paper'"),
+    ],
+)
+def test_mistakes_get_one_message_and_leave_no_folder(tmp_path, refusal, flags, message):
+    assert message in refusal(train, *flags.split(), "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path, refusal):
+    (tmp_path / "thesis.tex").write_text("mine")
+    assert "holds other files" in refusal(train, "--out", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+@pytest.mark.parametrize("verb", dispatcher.VERBS)
+def test_help_does_not_import_tensorflow(verb):
+    command = [sys.executable, "-X", "importtime", "-m", "fewshot_tf", verb, "--help"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert f"usage: fewshot-tf {verb}" in answer.stdout
+    assert " tensorflow" not in answer.stderr and " keras" not in answer.stderr

@@ -1,0 +1,84 @@
+import errno
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+from fewshot_tf import load_model, train
+from fewshot_tf.runs.folder import RunFolder
+from tests.processes import finished, starting, wait_until
+
+
+@pytest.fixture
+def copied(tiny_run, tmp_path):
+    return shutil.copytree(tiny_run, tmp_path / "run")
+
+
+def outcome(run):
+    results = json.loads((run / "results.json").read_text())
+    del results["budget"]["seconds"]
+    return results, load_model(run).snapshot()
+
+
+def test_ctrl_c_and_kills_in_both_phases_change_nothing(tiny_flags, tmp_path, last_weights):
+    flags = [*tiny_flags, "--pretrain-steps", "60", "--steps", "60", "--validate-every", "15", "--out"]
+    unbroken, broken = tmp_path / "unbroken", tmp_path / "broken"
+    assert train.main([*flags, str(unbroken)]) == 0
+    stops = [("pretrain", 15, signal.SIGKILL), ("meta", 15, signal.SIGINT), ("meta", 45, signal.SIGKILL)]
+    with starting() as start:
+        for phase, step, how in stops:
+            process = start("fewshot_tf.train", *flags, broken)
+            wait_until((broken / "checkpoints" / f"{phase}-{step:010d}.npz").exists, process)
+            process.send_signal(how)
+            _, notes = finished(process, 130 if how == signal.SIGINT else -how)
+            assert not (broken / "results.json").exists()
+    assert "Meta-training resumes at step" in notes
+    assert train.main([*flags, str(broken)]) == 0
+    np.testing.assert_equal(last_weights(broken), last_weights(unbroken))
+    np.testing.assert_equal(outcome(broken), outcome(unbroken))
+
+
+def test_a_half_written_checkpoint_and_a_full_disk_lose_nothing(
+    tiny_run, copied, tiny_flags, last_weights, refusal, monkeypatch
+):
+    older, newest = sorted((copied / "checkpoints").glob("meta-*"))
+    newest.write_bytes(newest.read_bytes()[:100_000])
+    (copied / "results.json").unlink()
+    sound = older.read_bytes()
+
+    def fill_disk(file, **_):
+        file.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "savez", fill_disk)
+        assert "No space left on device. Free some space" in refusal(train, *tiny_flags, "--out", copied)
+    assert older.read_bytes() == sound and not list(copied.rglob(".partial*"))
+    assert train.main([*tiny_flags, "--out", str(copied)]) == 0
+    np.testing.assert_equal(last_weights(copied), last_weights(tiny_run))
+    np.testing.assert_equal(outcome(copied), outcome(tiny_run))
+
+
+def test_more_steps_and_another_precision_extend_a_finished_run(copied, tiny_flags):
+    assert train.main([*tiny_flags, "--steps", "9", "--precision", "auto", "--out", str(copied)]) == 0
+    assert [entry["step"] for entry in outcome(copied)[0]["history"]["meta_training"]] == [0, 3, 6, 9]
+
+
+def test_a_finished_run_is_not_trained_again(copied, tiny_flags, capsys):
+    assert train.main([*tiny_flags, "--out", str(copied)]) == 0
+    assert "already finished" in capsys.readouterr().err
+
+
+def test_any_other_change_is_refused_by_name(copied, tiny_flags, refusal):
+    message = refusal(train, *tiny_flags, "--steps", 5, "--seed", 1, "--out", copied)
+    assert "--steps was 6, now 5; --seed was 0, now 1" in message
+    assert (copied / "results.json").exists()
+
+
+def test_two_processes_cannot_share_a_folder(copied, tiny_flags, in_new_process):
+    with RunFolder(copied).claimed():
+        second = in_new_process("train", *tiny_flags, "--out", copied)
+    assert second.returncode == 2 and "Another process is using" in second.stderr
