@@ -1,6 +1,6 @@
 """Training on 780,000 pictures in over 20,000 classes, beside a set of miniImageNet's size.
 
-    python benchmarks/large_records.py FOLDER [make] [steps] [memory]
+    python -m benchmarks.large_records FOLDER [make] [steps] [memory]
 
 The synthetic records take 18 GB in FOLDER and are kept for the next run. Needs Linux.
 """
@@ -8,7 +8,6 @@ The synthetic records take 18 GB in FOLDER and are kept for the next run. Needs 
 import argparse
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.memory import peak_megabytes
 from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.framing import Framing
@@ -114,13 +114,10 @@ def steps(folder: Path) -> None:
 def memory(folder: Path) -> None:
     """The whole `train` command, with an empty cache."""
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "fewshot_tf.train", "--data", str(folder / "large"), *TRAIN_FLAGS]
-        environment = {**os.environ, "FEWSHOT_TF_CACHE": f"{scratch}/cache"}
-        process = subprocess.Popen([*command, "--out", f"{scratch}/run"], env=environment, stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("train failed.")
-    print(f"train {' '.join(TRAIN_FLAGS)} on the large set peaks at {usage.ru_maxrss * 1024 / 1e9:.2f} GB")
+        os.environ["FEWSHOT_TF_CACHE"] = f"{scratch}/cache"
+        flags = ["--data", str(folder / "large"), *TRAIN_FLAGS, "--out", f"{scratch}/run"]
+        peak = peak_megabytes("fewshot_tf.train", *flags)
+    print(f"train {' '.join(TRAIN_FLAGS)} on the large set peaks at {peak / 1000:.2f} GB")
 
 
 def main() -> None:

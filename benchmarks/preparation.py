@@ -1,6 +1,6 @@
 """How fast records are made, against plain Pillow in the same run.
 
-python benchmarks/preparation.py MINIIMAGENET_FOLDER
+python -m benchmarks.preparation MINIIMAGENET_FOLDER
 """
 
 import argparse

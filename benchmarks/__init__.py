@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios within one run. Start each from the checkout: `python -m benchmarks.NAME`."""

@@ -1,0 +1,123 @@
+"""Our heads beside easyfsl's, on the same cached features and episodes: accuracy and time.
+
+python -m benchmarks.heads RUN [--shot K] [--episodes E] [--heads H…]
+
+Needs torch and `pip install --no-deps easyfsl`, which the package itself never imports.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import torch
+
+from fewshot_tf.cli.quiet import quieten_tensorflow
+from fewshot_tf.evaluation.plan import Plan
+from fewshot_tf.evaluation.statistics import estimate
+from fewshot_tf.runs.folder import Run
+from pipelines.episode import Draw
+
+
+class Peer(NamedTuple):
+    """easyfsl's class, set to our constants wherever it has an argument for them."""
+
+    name: str
+    features: str
+    arguments: dict[str, Any]
+    iterations: int | None = None
+    """easyfsl's default, which ours takes over."""
+
+
+PEERS = {
+    "prototypes": Peer("PrototypicalNetworks", "raw", {}),
+    "simpleshot": Peer("SimpleShot", "centred", {}),
+    "matching": Peer("MatchingNetworks", "sharpened", {}),
+    "logistic": Peer("Finetune", "centred", {"temperature": 10.0}, 200),
+    "bd-cspn": Peer("BDCSPN", "centred", {}),
+    "laplacian-shot": Peer("LaplacianShot", "centred", {}),
+    "tim": Peer("TIM", "unit", {"temperature": 15.0, "cross_entropy_weight": 0.1}, 50),
+    "pt-map": Peer("PTMAP", "transformed", {"power_factor": 1.0}, 10),
+}
+
+
+def unit(features: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.normalize(features, dim=-1)
+
+
+def easyfsl_labels(peer: Peer, features: torch.Tensor, centre: torch.Tensor) -> Callable[[Draw], np.ndarray]:
+    # Its backbones import torchvision, and its heads do not use them.
+    for name in ("torchvision", "torchvision.models", "torchvision.models.resnet"):
+        sys.modules.setdefault(name, mock.MagicMock())
+    from easyfsl import methods
+
+    sizes = {"feature_dimension": features.shape[1]} if peer.name == "MatchingNetworks" else {}
+    method = getattr(methods, peer.name)(**peer.arguments, **sizes)
+    for weight in method.parameters():  # untrained LSTMs would add noise; at zero they add nothing
+        weight.data.zero_()
+    prepared = {
+        "raw": features,
+        "unit": unit(features),
+        "centred": unit(features - centre),
+        "sharpened": 10 * unit(features - centre),
+        "transformed": unit((features + 1e-6).sqrt()),
+    }[peer.features]
+    if peer.features == "transformed":  # its own transform lacks the authors' unit length and centring
+        method.compute_features = lambda part: unit(part - part.mean(0))
+
+    @torch.no_grad()
+    def labels(draw: Draw) -> np.ndarray:
+        predicted = []
+        for support, known, query in zip(*(torch.from_numpy(part[:, 0]) for part in draw[1:4]), strict=True):
+            method.process_support_set(prepared[support], known)
+            predicted.append(method(prepared[query]).argmax(-1))
+        return torch.stack(predicted).numpy()[:, None]
+
+    return labels
+
+
+def timed(labels: Callable[[Draw], np.ndarray], draws: list[Draw]) -> tuple[np.ndarray, float]:
+    """Each episode's accuracy, and the seconds after a warm-up; a quick pass counts its best of five."""
+    labels(Draw(*(part[:2] for part in draws[0])))
+    times: list[float] = []
+    while len(times) < 5 and sum(times) < 3:
+        start = time.perf_counter()
+        hits = [(labels(draw) == draw.query_labels).mean(axis=(1, 2)) for draw in draws]
+        times.append(time.perf_counter() - start)
+    return 100 * np.concatenate(hits), min(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("--shot", type=int)
+    parser.add_argument("--episodes", type=int, default=2000)
+    parser.add_argument("--heads", nargs="+", choices=PEERS, default=list(PEERS))
+    flags = parser.parse_args()
+    quieten_tensorflow()
+    from fewshot_tf.evaluation.arena import Arena
+    from fewshot_tf.layers.heads import HEADS, make_head
+
+    for name in flags.heads:
+        if PEERS[name].iterations:
+            type(make_head(name, HEADS[name].temperature or 1)).iterations = PEERS[name].iterations
+    arena = Arena([Run(flags.run)], Plan(shot=flags.shot, episodes=flags.episodes, heads=tuple(flags.heads)))
+    draws, table = list(arena.batches(arena.conditions[0])), arena.contenders[0].table
+    features = torch.zeros(len(arena.records), arena.models[0].dim)
+    features[table.numbers] = torch.tensor(table.read(table.numbers))
+    centre = torch.tensor(arena.models[0].head.centre.numpy())
+    print(f"{arena.shape.way}-way {arena.shape.shot}-shot, {arena.episodes:,} episodes")
+    print(f"{'head':<16}{'ours':>7}{'easyfsl':>9}{'difference':>15}{'ours, s':>10}{'easyfsl, s':>12}")
+    for contender in arena.contenders:
+        ours, our_time = timed(contender.labels, draws)
+        theirs, their_time = timed(easyfsl_labels(PEERS[contender.head], features, centre), draws)
+        accuracies = f"{ours.mean():7.2f}{theirs.mean():9.2f}{estimate(ours - theirs)!s:>15}"
+        times = f"{our_time:10.3f}{their_time:12.2f}{their_time / our_time:7.1f}×"
+        print(f"{contender.head:<16}{accuracies}{times}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

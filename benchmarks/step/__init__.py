@@ -1,0 +1,1 @@
+"""One training step, input included, beside plain Keras, PyTorch and the machine's matmul rate."""
