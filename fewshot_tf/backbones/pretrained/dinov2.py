@@ -70,7 +70,7 @@ class DinoV2(Backbone):
 
 
 def _bicubic(grid: int) -> tf.Tensor:
-    """The matrix `[grid, TRAINED_GRID]` that resizes one axis as PyTorch does: no smoothing, edges repeated."""
+    """`[grid, TRAINED_GRID]`, which resizes one axis as PyTorch does: no smoothing, edges repeated."""
     centres = (np.arange(grid) + 0.5) * TRAINED_GRID / grid - 0.5
     taps = np.floor(centres)[:, None] + np.arange(-1, 3)
     gap = np.abs(taps - centres[:, None])

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from pipelines.errors import UserError
 from pipelines.progress import log
 
 WEIGHTS_FILE = "model.safetensors"
+TELLTALE_TENSORS = {"dinov2-small": "embeddings.cls_token", "resnet18": "layer4.1.conv2.weight"}
 
 
 def hub_weights(repository: str) -> Path:
@@ -31,3 +34,16 @@ def folder_weights(place: Path) -> Path:
     if not file.is_file():
         raise UserError(f"There is no {file}. After --init, name the folder that holds {WEIGHTS_FILE}.")
     return file
+
+
+def backbone_of(file: Path) -> str:
+    """Which pretrained backbone a weights file is for, by the names of its tensors."""
+    try:
+        with safe_open(file, "numpy") as weights:
+            names = set(weights.keys())
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{file} cannot be read as safetensors ({error}). Download it again.") from error
+    for backbone, telltale in TELLTALE_TENSORS.items():
+        if telltale in names:
+            return backbone
+    raise UserError(f"{file} holds neither facebook/dinov2-small nor timm/resnet18. Name one of those.")

@@ -1,0 +1,54 @@
+"""From features to an answer. `predict` and the SavedModel run this same code."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from fewshot_tf.classifier.familiarity import UNKNOWN, familiarity
+from fewshot_tf.classifier.learning import Rule
+from fewshot_tf.methods.model import FewShotModel
+
+
+class Decision(NamedTuple):
+    """For each picture."""
+
+    probabilities: tf.Tensor
+    likeliest: tf.Tensor
+    confidences: tf.Tensor
+    familiarities: tf.Tensor
+    known: tf.Tensor
+
+
+def represent(model: FewShotModel, features: tf.Tensor, examples: np.ndarray) -> tf.Tensor:
+    """The backbone's features as the head sees them: centred on the run's training mean, at unit length.
+
+    With an attention block, each picture first attends to the examples, and never to another picture.
+    """
+    rows = tf.concat([model.head.centre.value[None], features], axis=0)
+    if model.attention:
+        rows = model.attention.attend(rows, tf.constant(examples), tf.ones([1, len(examples)]))[0]
+    return tf.math.l2_normalize(rows[1:] - rows[:1], axis=1)
+
+
+def decide(rule: Rule, represented: tf.Tensor, strictness: float) -> Decision:
+    probabilities = tf.nn.softmax(tf.matmul(represented, rule.kernel) + rule.bias)
+    likeliest, confidences = tf.argmax(probabilities, axis=1), tf.reduce_max(probabilities, axis=1)
+    cosines = tf.reduce_sum(represented * tf.gather(rule.prototypes, likeliest), axis=1)
+    familiarities = familiarity(cosines, confidences)
+    known = familiarities >= rule.spread.threshold(strictness)
+    return Decision(probabilities, likeliest, confidences, familiarities, known)
+
+
+def served_outputs(decision: Decision, classes: Sequence[str]) -> dict[str, tf.Tensor]:
+    """Every output has a row for each picture, so that a server can split a batch among its clients."""
+    names = tf.constant(classes)
+    return {
+        "labels": tf.where(decision.known, tf.gather(names, decision.likeliest), UNKNOWN),
+        "confidences": decision.confidences,
+        "probabilities": decision.probabilities,
+        "classes": tf.tile(names[None], [tf.size(decision.known), 1]),
+        "known": decision.known,
+        "familiarities": decision.familiarities,
+    }

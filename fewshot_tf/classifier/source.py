@@ -1,0 +1,91 @@
+"""Where a classifier's backbone comes from, and how it frames pictures. Choosing imports no TensorFlow."""
+
+import dataclasses
+import os
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.backbones.pretrained.hub import WEIGHTS_FILE, backbone_of, folder_weights
+from fewshot_tf.classifier.inputs import Named, short_side
+from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.methods.spec import MethodSpec
+from fewshot_tf.runs.folder import Run
+from pipelines.errors import UserError, unknown_name
+from pipelines.framing import Framing
+
+DEFAULT_BACKBONE = "dinov2-small"
+PRETRAINED = {name: entry.framing for name, entry in BACKBONES.items() if entry.framing}
+# Photos that have the pixels for it are read in more detail, and without their outermost margin.
+DETAILED = {"dinov2-small": Framing(336, 0.875)}
+SIZE_SAMPLE, LEAST_SIZE = 101, 32
+EPISODE_HEAD = "simpleshot"
+
+
+class Source(NamedTuple):
+    spec: MethodSpec
+    run: Path | None = None
+    weights: Path | None = None
+    """A pretrained backbone's file; without it or a run, the weights come from the model hub."""
+
+
+def choose_source(
+    backbone: str | os.PathLike[str],
+    init: str | os.PathLike[str] | None = None,
+    size: int | None = None,
+    crop: float | None = None,
+    pictures: Sequence[Named] = (),
+) -> Source:
+    """From a pretrained backbone's name, a folder of its weights, or a run folder."""
+    name, path = os.fspath(backbone).lower(), Path(backbone).expanduser()
+    if name in PRETRAINED:
+        weights = folder_weights(Path(init).expanduser()) if init else None
+    elif not path.exists():
+        raise _not_a_backbone(os.fspath(backbone))
+    elif init:
+        raise UserError(f"{path} brings its own weights. Drop --init.")
+    elif path.suffix == ".safetensors" or (path / WEIGHTS_FILE).exists():
+        name = backbone_of(weights := folder_weights(path))
+    else:
+        return _run_source(Run(path), size, crop)
+    framing = PRETRAINED[name]
+    if name in DETAILED and _typical_side(pictures) >= DETAILED[name].size:
+        framing = DETAILED[name]
+    if size is not None and size < LEAST_SIZE:
+        raise UserError(f"--size must be at least {LEAST_SIZE} for {name}, not {size}.")
+    spec = MethodSpec(
+        backbone=name,
+        size=size or framing.size,
+        crop=framing.crop if crop is None else crop,
+        head=EPISODE_HEAD,
+        temperature=HEADS[EPISODE_HEAD].temperature or 1.0,
+    )
+    return Source(spec, weights=weights)
+
+
+def _run_source(run: Run, size: int | None, crop: float | None) -> Source:
+    if run.config.leaking:
+        raise UserError(
+            f"{run.path} was trained on queries in class order, so it learnt positions and not pictures. "
+            "Train it again without --query-order class."
+        )
+    if size is not None or crop is not None:
+        raise UserError(f"{run.path} frames pictures as it was trained to. Drop --size and --crop.")
+    spec = MethodSpec(**{f.name: getattr(run.config, f.name) for f in dataclasses.fields(MethodSpec)})
+    return Source(spec, run=run.path)
+
+
+def _not_a_backbone(name: str) -> UserError:
+    if name.lower() in BACKBONES:
+        return UserError(
+            f"{name} has no weights until it is trained. Give --backbone the run folder of a `train` "
+            f"command, or one of: {', '.join(PRETRAINED)}."
+        )
+    return UserError(f"{unknown_name('backbone', name, PRETRAINED)} There is no such run folder either.")
+
+
+def _typical_side(pictures: Sequence[Named]) -> float:
+    sample = pictures[:: len(pictures) // SIZE_SAMPLE + 1]
+    return statistics.median(map(short_side, sample)) if sample else 0

@@ -1,0 +1,69 @@
+"""A classifier's report, in words."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from fewshot_tf.cli.terminal import printable
+
+HEADS = {
+    "prototypes": "prototypes",
+    "whitened": "whitened prototypes",
+    "ridge": "ridge regression",
+    "logistic": "logistic regression",
+}
+REASONS = {
+    "duplicate": "the same picture is in {looks_like}",
+    "mislabelled": "mislabelled? it looks like {looks_like}",
+    "unrepresentative": "unrepresentative: unlike the rest of {label}",
+}
+CONFUSIONS_SHOWN, FLAGGED_SHOWN = 5, 100
+
+
+def fit_summary(report: dict[str, Any], out: Path) -> str:
+    attention = " with its attention block" if report["attention"] else ""
+    lines = [
+        f"{report['classes']:,} classes from {report['examples']:,} examples ({report['embedded']:,} newly "
+        f"embedded); {report['backbone']}{attention} at {report['size']} px",
+        *_estimate(report),
+        *(f"Warning: {warning}" for warning in report["warnings"]),
+        *_confusions(report["confused"]),
+        *_flagged(report),
+        "",
+        f"Saved. Label pictures with: fewshot-tf predict {shlex.quote(str(out))} PICTURES",
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _estimate(report: dict[str, Any]) -> list[str]:
+    robust = ", with doubted examples counting for less" if report["head"]["robust"] else ""
+    head = f"Head: {HEADS[report['head']['name']]}{robust}"
+    if report["accuracy"] is None:
+        return [head]
+    low, high = report["interval"]
+    return [
+        head
+        + (f" (of {len(report['tried'])} that were cross-validated)" if len(report["tried"]) > 1 else ""),
+        f"Estimated accuracy: {report['accuracy']:.1f}% (95% interval {low:.1f} to {high:.1f}, on "
+        f"{report['held_out']:,} examples held out in turn)",
+    ]
+
+
+def _confusions(confused: list[dict[str, Any]]) -> list[str]:
+    rows = [
+        f"  {' and '.join(pair['classes'])}: {pair['mistakes']} of {pair['of']} examples" for pair in confused
+    ]
+    return ["", "Classes most often confused:", *rows[:CONFUSIONS_SHOWN]] if rows else []
+
+
+def _flagged(report: dict[str, Any]) -> list[str]:
+    rows = [f"  {one['path']}: {REASONS[one['reason']].format(**one)}" for one in report["flagged"]]
+    if not rows:
+        return [] if report["accuracy"] is None else ["", "No example looks mislabelled or unrepresentative."]
+    rest = [f"  and {len(rows) - FLAGGED_SHOWN:,} more, which --json lists"] if rows[FLAGGED_SHOWN:] else []
+    return [
+        "",
+        "Examples to check (move or remove the wrong ones, then fit again):",
+        *rows[:FLAGGED_SHOWN],
+        *rest,
+    ]

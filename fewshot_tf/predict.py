@@ -1,0 +1,95 @@
+"""Label pictures with a classifier from `fit`. A picture of none of its classes is `unknown`.
+
+A file that cannot be read is reported, and the others are labelled all the same.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from fewshot_tf.classifier.classifier import load_fitted
+from fewshot_tf.classifier.familiarity import strictness_of
+from fewshot_tf.classifier.folder import read_description
+from fewshot_tf.classifier.inputs import Named, named_pictures
+from fewshot_tf.cli import prediction_output
+from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.terminal import printable
+from fewshot_tf.cli.unknown_flag import add_unknown_flag
+from pipelines.errors import UserError, some_of
+from pipelines.progress import log, progress_bar
+from pipelines.walk import has_picture_ending
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("predict", __doc__)
+    parser.add_argument("model", metavar="MODEL", type=_path, help="the --out of a `fit` command")
+    parser.add_argument("paths", metavar="PATH", type=_path, nargs="+", help="pictures, or folders of them")
+    parser.add_argument("--csv", metavar="FILE", type=_path, help="write the results there, not as a table")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument("--html", metavar="FILE", type=_path, help="also write a gallery of the pictures")
+    add_unknown_flag(parser)
+    return run_command(parser, _predict, argv)
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    strictness = strictness_of(arguments.unknown)
+    read_description(arguments.model)
+    pictures = _pictures(arguments.paths)
+    _check_outputs(arguments.csv, arguments.html)
+    fitted = load_fitted(arguments.model)
+    counts = Counter[str]()
+    with ExitStack() as stack:
+        writers = []
+        if arguments.csv:
+            writers.append(stack.enter_context(prediction_output.csv_file(arguments.csv)))
+        if arguments.html:
+            writers.append(stack.enter_context(prediction_output.html_file(arguments.html)))
+        if arguments.json:
+            writers.append(stack.enter_context(prediction_output.json_list()))
+        elif not arguments.csv:
+            writers.append(prediction_output.table([named.name for named in pictures], fitted.classes))
+        bar = stack.enter_context(progress_bar("Labelling", len(pictures), "picture"))
+        for answer in fitted.answers(pictures, strictness):
+            prediction = answer.prediction
+            counts["unreadable" if prediction.error else "labelled" if prediction.known else "unknown"] += 1
+            if prediction.error:
+                log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
+            for write in writers:
+                write(answer)
+            bar.update()
+        if counts["unreadable"] == len(pictures):
+            raise UserError("No picture could be read. Replace the files named above, or name others.")
+    written = "".join(f" Wrote {file}." for file in (arguments.csv, arguments.html) if file)
+    if written or len(pictures) > 1:
+        log.info("%s.%s", ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items())), written)
+
+
+def _pictures(paths: list[Path]) -> list[Named]:
+    if missing := [str(path) for path in paths if not path.exists()]:
+        raise UserError(f"There is no file or folder {some_of(missing, 3)}. Check the path.")
+    if not (pictures := list(named_pictures(paths))):
+        raise UserError(f"There are no pictures in {some_of(list(map(str, paths)), 3)}. Name another folder.")
+    return pictures
+
+
+def _check_outputs(table: Path | None, gallery: Path | None) -> None:
+    for flag, file in (("--csv", table), ("--html", gallery)):
+        if file and (file.is_dir() or has_picture_ending(file.name)):
+            raise UserError(
+                f"{flag} names a file to write, such as labels.{flag[2:]}, and {file} will not do."
+            )
+    if table and gallery and table.resolve() == gallery.resolve():
+        raise UserError(f"--csv and --html both name {table}. Give each a file of its own.")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

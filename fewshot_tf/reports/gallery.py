@@ -1,0 +1,53 @@
+"""Predictions as one self-contained page of pictures, grouped by label."""
+
+import base64
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from fewshot_tf.classifier.familiarity import UNKNOWN
+from fewshot_tf.classifier.inputs import thumbnail
+from fewshot_tf.classifier.prediction import Answer, Prediction
+from pipelines.storage import replacing
+
+# It bounds the page and the memory. The least sure pictures are kept, since they are the ones to check.
+MOST_PER_LABEL = 200
+
+
+class Card(NamedTuple):
+    doubt: float
+    place: int
+    prediction: Prediction
+    picture: bytes
+    nearest: bytes
+
+
+@contextmanager
+def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
+    """Yield a function that takes one answer. The page appears when the block ends."""
+    cards: dict[str, list[Card]] = defaultdict(list)
+    counts, unreadable = Counter[str](), []
+
+    def add(answer: Answer) -> None:
+        prediction, label = answer.prediction, str(answer.prediction.label)
+        if answer.pixels is None or answer.nearest is None:
+            unreadable.append(prediction)
+            return
+        counts[label] += 1
+        doubt = -(prediction.confidence or 0) if prediction.known else prediction.familiarity or 0
+        card = Card(doubt, -counts[label], prediction, thumbnail(answer.pixels), answer.nearest.thumbnail)
+        (heapq.heappush if counts[label] <= MOST_PER_LABEL else heapq.heappushpop)(cards[label], card)
+
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    pages.filters["jpeg"] = lambda content: f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        yield add
+        labels = sorted(cards, key=lambda label: (label != UNKNOWN, label))
+        groups = [(label, counts[label], sorted(cards[label], reverse=True)) for label in labels]
+        page = pages.get_template("gallery.html")
+        file.writelines(page.generate(groups=groups, total=counts.total(), unreadable=unreadable))
