@@ -35,7 +35,7 @@ class Turns:
         self.ends: list[float] = []
         self.wanted = 1
 
-    def __call__(self, *_: object) -> None:
+    def __call__(self, *_: object, **__: object) -> None:
         self.ends.append(time.perf_counter())
         if len(self.ends) == UNTIMED_STEPS + self.wanted:
             print((self.ends[-1] - self.ends[UNTIMED_STEPS - 1]) / self.wanted, flush=True)

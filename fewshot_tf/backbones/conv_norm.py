@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fewshot_tf.backbones import patch_statistics
 from fewshot_tf.backbones.backbone import Shape
 from fewshot_tf.backbones.torch_weights import TorchWeights
 
@@ -15,7 +16,8 @@ class ConvNorm(keras.layers.Layer):
     """Convolution, then batch normalisation with PyTorch's constants, in the dtype of its input.
 
     There is no bias, which normalisation would cancel. One replica trains with TensorFlow's fused
-    kernel; several share their statistics. At test time the normalisation is folded into the kernel.
+    kernel; several share their statistics. At test time, and for a first layer in training too, the
+    normalisation is folded into the convolution.
     """
 
     def __init__(self, filters: int, kernel_size: int = 3, stride: int = 1, **kwargs: Any) -> None:
@@ -37,9 +39,12 @@ class ConvNorm(keras.layers.Layer):
             scale = self.gamma * tf.math.rsqrt(self.moving_variance + EPSILON)
             offset = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
             return tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset)
-        alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
-        normalise = self._normalise_fused if alone else self._normalise_synchronised
-        outputs, mean, variance = normalise(self._convolve(inputs, self.kernel.value))
+        if patch_statistics.fits(inputs, self.kernel_size, self.stride):
+            outputs, mean, variance = self._normalise_in_kernel(inputs)
+        elif tf.distribute.get_strategy().num_replicas_in_sync == 1:
+            outputs, mean, variance = self._normalise_fused(self._convolve(inputs, self.kernel.value))
+        else:
+            outputs, mean, variance = self._normalise_synchronised(self._convolve(inputs, self.kernel.value))
         self.moving_mean.assign(MOMENTUM * self.moving_mean + (1 - MOMENTUM) * mean)
         self.moving_variance.assign(MOMENTUM * self.moving_variance + (1 - MOMENTUM) * variance)
         return outputs
@@ -64,12 +69,31 @@ class ConvNorm(keras.layers.Layer):
     def _normalise_fused(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         return tf.compat.v1.nn.fused_batch_norm(maps, self.gamma.value, self.beta.value, epsilon=EPSILON)
 
+    def _normalise_in_kernel(self, pictures: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        pictures = patch_statistics.with_ones(pictures)
+        moments = _over_replicas(patch_statistics.window_moments(pictures))
+        mean, variance = patch_statistics.output_statistics(moments, self.kernel.value)
+        scale = self.gamma * tf.math.rsqrt(variance + EPSILON)
+        kernel = patch_statistics.with_offset(self.kernel * scale, self.beta - mean * scale)
+        return self._convolve(pictures, kernel), mean, _unbiased(variance, pictures)
+
     def _normalise_synchronised(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        replicas = tf.distribute.get_replica_context()
         values = tf.cast(maps, tf.float32)
-        mean = replicas.all_reduce("MEAN", tf.reduce_mean(values, [0, 1, 2]))
-        variance = replicas.all_reduce("MEAN", tf.reduce_mean(tf.square(values - mean), [0, 1, 2]))
+        mean = _over_replicas(tf.reduce_mean(values, [0, 1, 2]))
+        variance = _over_replicas(tf.reduce_mean(tf.square(values - mean), [0, 1, 2]))
         outputs = (values - mean) * (self.gamma * tf.math.rsqrt(variance + EPSILON)) + self.beta
-        count = tf.cast(tf.size(values) // self.filters * replicas.num_replicas_in_sync, tf.float32)
-        # The fused kernel, like PyTorch, keeps the unbiased variance.
-        return tf.cast(outputs, maps.dtype), mean, variance * count / tf.maximum(count - 1, 1)
+        return tf.cast(outputs, maps.dtype), mean, _unbiased(variance, maps)
+
+
+def _over_replicas(mean: tf.Tensor) -> tf.Tensor:
+    alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+    return mean if alone else tf.distribute.get_replica_context().all_reduce("MEAN", mean)
+
+
+def _unbiased(variance: tf.Tensor, maps: tf.Tensor) -> tf.Tensor:
+    """What the fused kernel, like PyTorch, keeps as the moving variance."""
+    count = (
+        tf.cast(tf.reduce_prod(tf.shape(maps)[:3]), tf.float32)
+        * tf.distribute.get_strategy().num_replicas_in_sync
+    )
+    return variance * count / tf.maximum(count - 1, 1)

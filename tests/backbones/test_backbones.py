@@ -73,6 +73,19 @@ def test_moving_statistics_follow_pytorchs_rule():
     np.testing.assert_allclose(block.moving_variance, 0.9 + 0.1 * maps.var(0, ddof=1), rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("level", "contrast", "error"), [(128, 100, 0.02), (245, 10, 0.08)], ids=["photos", "blank"]
+)
+def test_the_first_layer_normalises_smooth_pictures_in_bfloat16(level, contrast, error):
+    coarse = np.random.default_rng(0).uniform(-1, 1, (32, 4, 4, 1)) + np.zeros(3)
+    pictures = (tf.image.resize(level + contrast * coarse, [64, 64]) - 115) / 58
+    block = built("conv4-64").blocks[0]
+    block.kernel.assign(block.kernel.numpy() - block.kernel.numpy().mean(axis=(0, 1)) * (np.arange(64) % 2))
+    maps = np.asarray(block(tf.cast(pictures, tf.bfloat16), training=True), float)
+    np.testing.assert_allclose(maps.std(axis=(0, 1, 2)), 1, atol=error)
+    np.testing.assert_allclose(maps.mean(axis=(0, 1, 2)), 0, atol=2 * error)
+
+
 def test_bfloat16_is_for_training_steps_only():
     fast = built("conv4-64")
     fast.training_dtype = "bfloat16"
