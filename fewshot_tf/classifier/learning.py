@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from fewshot_tf.classifier.doubts import Doubts, doubt_labels
 from fewshot_tf.classifier.familiarity import (
@@ -50,6 +51,8 @@ class Lesson(NamedTuple):
     """Empty if too few could be."""
 
 
+# The matrices are small, and on a busy machine threads that wait for each other take many times as long.
+@threadpool_limits.wrap(limits=1)
 def learn(features: np.ndarray, labels: np.ndarray, cosines: Cosines, head: str = AUTO) -> Lesson:
     """Features are of unit length, `[count, dim]`; labels count from 0."""
     features = features.astype(np.float64)

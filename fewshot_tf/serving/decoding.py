@@ -19,7 +19,7 @@ def decode_pictures(encoded: tf.Tensor, framing: Framing) -> tf.Tensor:
     """Strings `[count]` to float32 `[count, size, size, 3]`, 0 to 255: upright, and on white."""
 
     def read(content: tf.Tensor) -> tf.Tensor:
-        return upright(_frame(_decode(content, framing), framing), content)
+        return _frame(upright(_decode(content, framing), content), framing)
 
     pictures = tf.map_fn(read, encoded, fn_output_signature=tf.float32)
     return tf.ensure_shape(pictures, [None, framing.size, framing.size, 3])
@@ -123,16 +123,20 @@ def _bmp(content: tf.Tensor) -> tf.Tensor:
 
 
 def _frame(picture: tf.Tensor, framing: Framing) -> tf.Tensor:
-    extent = tf.cast(tf.shape(picture)[:2], tf.float32)
+    """Across and then down, rounding after each as Pillow does; one grey level can sway a close call."""
+    extent = tf.cast(tf.shape(picture)[:2], tf.float64)
     is_framed = tf.reduce_all(extent == framing.size)
-    side = tf.reduce_min(extent) * tf.where(is_framed, 1.0, framing.crop)
+    side = tf.reduce_min(extent) * tf.where(is_framed, tf.ones([], tf.float64), framing.crop)
     scale = framing.size / side
-    resized = tf.raw_ops.ScaleAndTranslate(
-        images=picture[None],
-        size=[framing.size, framing.size],
-        scale=[scale, scale],
-        translation=-(extent - side) / 2 * scale,
-        kernel_type="keyscubic",
-        antialias=True,
-    )
-    return tf.broadcast_to(tf.round(tf.clip_by_value(resized[0], 0, 255)), [framing.size, framing.size, 3])
+    pictures = picture[None]
+    for is_resized in ([False, True], [True, False]):
+        resized = tf.raw_ops.ScaleAndTranslate(
+            images=pictures,
+            size=tf.where(is_resized, framing.size, tf.shape(pictures)[1:3]),
+            scale=tf.where(is_resized, tf.cast(scale, tf.float32), 1.0),
+            translation=tf.where(is_resized, tf.cast((side - extent) / 2 * scale, tf.float32), 0.0),
+            kernel_type="keyscubic",
+            antialias=True,
+        )
+        pictures = tf.floor(tf.clip_by_value(resized, 0, 255) + 0.5)
+    return tf.broadcast_to(pictures[0], [framing.size, framing.size, 3])

@@ -24,20 +24,34 @@ def classify_episodes(
     """Encoded pictures and text labels, padded with empty strings, to labels and probabilities."""
     with tf.control_dependencies(_checks(model, support, support_labels, queries)):
         support, support_labels, queries = map(tf.identity, (support, support_labels, queries))
+    asked, is_repeat = queries != "", tf.zeros_like(queries, tf.bool)
+    if not model.fixed_size:
+        is_padding = _server_padding(support, support_labels)
+        support, support_labels = (tf.where(is_padding, "", part) for part in (support, support_labels))
+        is_repeat = _server_padding(queries)
+        queries = tf.where(is_repeat, "", queries)
     support_mask, query_mask = (tf.cast(encoded != "", tf.float32) for encoded in (support, queries))
     classes, one_hot = _classes(support_labels)
     features = _features(embed or encoded_embedder(model), tf.concat([support, queries], axis=1))
     supports = tf.shape(support)[1]
     episode = Episode(features[:, :supports], one_hot, support_mask, features[:, supports:], query_mask)
     logits = model(Episode(*(part[:, None] for part in episode))).logits[:, 0]
-    probabilities = tf.nn.softmax(logits) * query_mask[..., None]
+    logits = tf.where(is_repeat[..., None], logits[:, :1], logits)  # the client may have sent it twice
+    probabilities = tf.where(asked[..., None], tf.nn.softmax(logits), 0.0)
     labels = tf.gather(classes, tf.argmax(logits, axis=-1), batch_dims=1)
     return {
-        "labels": tf.where(query_mask > 0, labels, ""),
+        "labels": tf.where(asked, labels, ""),
         "confidences": tf.reduce_max(probabilities, axis=-1),
         "probabilities": probabilities,
         "classes": classes,
     }
+
+
+def _server_padding(*parts: tf.Tensor) -> tf.Tensor:
+    """Where rows `[tasks, items]` end in copies of their first item, as TF Serving pads a batch."""
+    differs = tf.reduce_any([part != part[:, :1] for part in parts], axis=0)
+    differing_from_here = tf.cumsum(tf.cast(differs, tf.int32), axis=1, reverse=True)
+    return (differing_from_here == 0) & (tf.range(tf.shape(differs)[1]) > 0)
 
 
 def _features(embed: Embed, encoded: tf.Tensor) -> tf.Tensor:

@@ -10,16 +10,16 @@ TIFF_HEADERS = (b"II*\0", b"MM\0*")
 EXIF_MARKERS = ((b"Exif\0\0", 0), (b"eXIf", 0), (b"EXIF", 4))
 
 
-def upright(square: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
-    """Turn `[size, size, 3]` as the file that it came from asks."""
+def upright(picture: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
+    """Turn `[rows, columns, channels]` as the file that it came from asks."""
     tag = _exif_orientation(content)
     tag = tf.where(tag > 0, tag, _xmp_orientation(content))
 
     def among(*tags: int) -> tf.Tensor:
         return tf.reduce_any(tag == tags)
 
-    square = tf.where(among(5, 6, 7, 8), tf.transpose(square, [1, 0, 2]), square)
-    return tf.reverse(square, tf.where([among(3, 4, 7, 8), among(2, 3, 6, 7)])[:, 0])
+    turned = tf.transpose(picture, tf.where(among(5, 6, 7, 8), [1, 0, 2], [0, 1, 2]))
+    return tf.reverse(turned, tf.where([among(3, 4, 7, 8), among(2, 3, 6, 7)])[:, 0])
 
 
 def _exif_orientation(content: tf.Tensor) -> tf.Tensor:
