@@ -9,9 +9,10 @@ from fewshot_tf import UserError, train
 from fewshot_tf.training.cluster import read_cluster
 from tests.processes import finished, starting, starting_in_private_network, wait_until
 
-# SGD, since Adam would hide a wrongly scaled gradient.
+# SGD, since Adam would hide a wrongly scaled gradient. The rate is the paper's; at a much higher one,
+# rounding soon changes a max-pool's winner and the runs drift apart.
 FLAGS = (
-    "--pretrain-steps 0 --steps 10 --tasks 2 --optimizer sgd --learning-rate 0.003 --weight-decay 0.01 "
+    "--pretrain-steps 0 --steps 10 --tasks 2 --optimizer sgd --learning-rate 1e-4 --weight-decay 0.01 "
     "--dropout 0 --attention-dropout 0 --precision float32 --train-way 3 --query 2 --validate-every 5 "
     "--episodes 10 --validation-episodes 4"
 )
@@ -41,7 +42,7 @@ def logged(run):
 def matches_one_device(tmp_path_factory, last_weights):
     one = tmp_path_factory.mktemp("one")
     assert train.main(flags(one)) == 0
-    assert np.abs(last_weights(one)["weights/backbone/block1/beta"]).max() > 1e-3
+    assert np.abs(last_weights(one)["weights/backbone/block1/beta"]).max() > 1e-4
 
     def check(run):
         found = last_weights(run)

@@ -1,0 +1,68 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from fewshot_tf import __main__ as dispatcher
+from fewshot_tf import make_config
+from fewshot_tf.cli.command import Parser
+from fewshot_tf.methods.registry import METHODS
+from fewshot_tf.runs.recipes import read_recipe
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"), [("training.md", r"^\d+\.\d+$"), ("evaluation.md", "No leak found")]
+)
+def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks(page, "python"), {})
+    assert re.search(expected, capsys.readouterr().out)
+
+
+def test_the_example_recipe_loads(tmp_path):
+    (tmp_path / "r.toml").write_text(*blocks("training.md", "toml"))
+    assert make_config(**read_recipe(tmp_path / "r.toml")).gate == "order-free"
+
+
+def test_every_command_shown_parses(monkeypatch):
+    class Parsed(Exception):
+        pass
+
+    def parse_only(parser, words, parse=Parser.parse_args):
+        parse(parser, words)
+        raise Parsed
+
+    monkeypatch.setattr(Parser, "parse_args", parse_only)
+    text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
+    commands = re.findall(r"fewshot-tf ([^&\n]*)", text)
+    assert len(commands) > 15
+    for command in commands:
+        with pytest.raises(Parsed):
+            dispatcher.main(shlex.split(command, comments=True))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_map_of_the_papers_names_every_method_and_only_real_files():
+    text = PAGES["methods.md"].read_text()
+    assert all(f"`{name}`" in text for name in METHODS)
+    for file in re.findall(r"`([\w/]+\.py)`", text):
+        assert (ROOT / file).exists() or (ROOT / "fewshot_tf" / file).exists(), file
