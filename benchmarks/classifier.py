@@ -1,6 +1,6 @@
 """How good `fit` is on one data set: accuracy, its own estimate, calibration, unknowns and wrong labels.
 
-python benchmarks/classifier.py EXAMPLES TEST [--classes N --shots K] [--strangers FOLDER]
+python -m benchmarks.classifier EXAMPLES TEST [--classes N --shots K] [--strangers FOLDER]
 
 Pictures are embedded once, into the cache, and everything else is computed from their features.
 """

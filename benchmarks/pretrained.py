@@ -1,6 +1,6 @@
 """The pretrained backbones against PyTorch: how closely they agree, and how fast they embed.
 
-python benchmarks/pretrained.py PHOTOS [--reference FILE]
+python -m benchmarks.pretrained PHOTOS [--reference FILE]
 
 Needs torch and transformers, which the package itself never imports.
 """

@@ -1,6 +1,7 @@
 """Few-shot image classification in Keras 3. The names in `__all__` are the whole public API."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ __all__ = [
     "make_config",
     "train_run",
 ]
+
+# TensorFlow leaves oneDNN off on some CPUs where it is faster, and bfloat16 needs it.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 # Names load on first use, because importing TensorFlow takes seconds.
 _HOMES = {

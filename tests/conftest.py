@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -6,10 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from fewshot_tf import UserError  # before TensorFlow, so that tests compute as the commands do
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+BROWSER_FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --dump-dom"
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -94,6 +101,54 @@ def frozen_run(tiny_run, tmp_path_factory):
         return folder / name
 
     return train
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    """Class folders of four blotchy pictures, which any backbone tells apart. One name is a formula."""
+    from tests.synthetic import blotches
+
+    folder = tmp_path_factory.mktemp("colours")
+    for name, colour in {"=best": "red", "<b>007": "green", "unknown": "blue"}.items():
+        (folder / name).mkdir()
+        for number in range(4):
+            blotches(colour, number).save(folder / name / f"{number}.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fitted(colours, tiny_run, tmp_path_factory):
+    """The folder of a classifier of `colours`, on `tiny_run`'s backbone and attention block."""
+    from fewshot_tf import Classifier
+
+    folder = tmp_path_factory.mktemp("fitted")
+    Classifier.fit(colours, backbone=tiny_run).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_file():
+    """A pretrained backbone's weights; skips where they are neither cached nor within reach."""
+    from fewshot_tf.backbones.pretrained import dinov2, resnet18
+    from fewshot_tf.backbones.pretrained.hub import hub_weights
+
+    def find(name):
+        try:
+            return hub_weights({"dinov2-small": dinov2, "resnet18": resnet18}[name].REPOSITORY)
+        except UserError:
+            pytest.skip(f"needs the weights of {name} from the model hub")
+
+    return find
+
+
+@pytest.fixture
+def in_chromium(tmp_path):
+    """The document of a page, after the browser has run it."""
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    command = [browser, *BROWSER_FLAGS.split(), f"--user-data-dir={tmp_path / 'browser'}"]
+    command += ["--no-sandbox"] if os.geteuid() == 0 else []
+    return lambda page: subprocess.check_output([*command, page.as_uri()], text=True, timeout=120)
 
 
 @pytest.fixture

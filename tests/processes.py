@@ -31,8 +31,8 @@ def starting(prefix=()):
     """Yield a function that starts `python -m MODULE ...`; whatever still runs at the end is killed."""
     started = []
 
-    def start(module, *arguments, **environment):
-        command = [*prefix, sys.executable, "-m", module, *map(str, arguments)]
+    def start(name, *arguments, is_module=True, **environment):
+        command = [*prefix, *([sys.executable, "-m"] if is_module else []), name, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         started.append(subprocess.Popen(command, env=inherited | environment, **pipes))

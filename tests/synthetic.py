@@ -1,6 +1,9 @@
-"""Small episodes and NumPy basics for tests."""
+"""Small episodes, pictures and NumPy basics for tests."""
+
+import io
 
 import numpy as np
+from PIL import Image, ImageColor
 
 from pipelines.episode import Episode
 
@@ -48,6 +51,22 @@ def randomised(layer, episode=None, scale=0.4):
     for weight in layer.trainable_weights:
         weight.assign(rng.normal(size=weight.shape) * scale)
     return layer
+
+
+def photo(width=400, height=300):
+    coarse = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def blotches(colour, seed, size=(48, 40)):
+    noise = np.random.default_rng(seed).normal(0, 12, (5, 6, 3))
+    coarse = np.uint8(np.clip(0.8 * np.array(ImageColor.getrgb(colour)) + 25 + noise, 0, 255))
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(picture, kind="PNG", **options):
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
 
 
 def softmax(values):

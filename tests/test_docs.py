@@ -9,6 +9,7 @@ from fewshot_tf import make_config
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.runs.recipes import read_recipe
+from tests.synthetic import blotches
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -25,6 +26,20 @@ def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(*blocks(page, "python"), {})
     assert re.search(expected, capsys.readouterr().out)
+
+
+def test_the_readmes_five_lines_run(hub_file, tmp_path, monkeypatch, capsys):
+    hub_file("dinov2-small")
+    monkeypatch.chdir(tmp_path)
+    for name, colour in {
+        "photos/tomato/1.jpg": "red",
+        "photos/lime/1.jpg": "lime",
+        "new.jpg": "lime",
+    }.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        blotches(colour, len(name)).save(name)
+    exec(*blocks("README.md", "python"), {})
+    assert capsys.readouterr().out.startswith("lime (")
 
 
 def test_the_example_recipe_loads(tmp_path):

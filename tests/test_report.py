@@ -1,7 +1,5 @@
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,10 +8,6 @@ from PIL import Image
 from fewshot_tf import report
 
 NAME = "<b>x $\\frac{$"
-BROWSER_FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --dump-dom"
-)
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +33,8 @@ def test_the_page_holds_its_figures_and_the_folder_their_files(page):
     assert len(sources) > len(figures) and all(source.startswith("data:") for source in sources)
 
 
-def test_names_stay_text_in_chromium(page, tmp_path):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [browser, *BROWSER_FLAGS.split(), *as_root, f"--user-data-dir={tmp_path}", page.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+def test_names_stay_text_in_chromium(page, in_chromium):
+    shown = in_chromium(page)
     assert "<b>" not in shown and shown.count("<img") == 6
     assert "<td>&lt;b&gt;x" in shown and re.search(r"Episode \d+: &lt;b&gt;x", shown)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from benchmarks.step.workloads import MATMUL_SIDE, WORKLOADS, conv4_flop, workload_config
 from fewshot_tf.runs.folder import records_for
+from fewshot_tf.training.devices import choose_devices
 
 # glibc keeps large blocks instead of handing them back, which spares PyTorch the page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**36)}
@@ -24,24 +25,25 @@ class Contestant(NamedTuple):
     precision: str
 
 
-OURS = Contestant("fewshot-tf", "keras", "ours", "bfloat16")
-TUNED = [
-    Contestant("PyTorch, tuned", "torch", "tuned", "bfloat16"),
-    Contestant("PyTorch, tuned and compiled", "torch", "compiled", "bfloat16"),
-]
-CONTESTANTS = {
-    "melr": [
-        OURS,
-        OURS._replace(title="fewshot-tf, batch preloaded", kind="preloaded"),
-        OURS._replace(precision="float32"),
+def contestants(workload: str, precision: str) -> list[Contestant]:
+    """Ours first. Those that are tuned use the precision that suits the machine."""
+    ours = Contestant("fewshot-tf", "keras", "ours", precision)
+    tuned = [
+        Contestant("PyTorch, tuned", "torch", "tuned", precision),
+        Contestant("PyTorch, tuned and compiled", "torch", "compiled", precision),
+    ]
+    if workload != "melr":
+        return [ours, *tuned]
+    everyone = [
+        ours,
+        ours._replace(title="fewshot-tf, batch preloaded", kind="preloaded"),
+        ours._replace(precision="float32"),
         Contestant("plain Keras", "keras", "plain", "float32"),
         Contestant("PyTorch as FEAT configures it", "torch", "feat", "float32"),
-        *TUNED,
-        *(Contestant("floor", f, "matmul", p) for f in ("keras", "torch") for p in ("bfloat16", "float32")),
-    ],
-    "resnet12": [OURS, *TUNED],
-    "pretraining": [OURS, *TUNED],
-}
+        *tuned,
+        *(Contestant("floor", f, "matmul", p) for f in ("keras", "torch") for p in (precision, "float32")),
+    ]
+    return list(dict.fromkeys(everyone))
 
 
 def start(contestant: Contestant, workload: str, flags: argparse.Namespace) -> subprocess.Popen[str]:
@@ -67,9 +69,8 @@ def turn(process: subprocess.Popen[str], steps: int | None) -> float:
 def race(workload: str, flags: argparse.Namespace) -> None:
     config = workload_config(workload, flags.data)
     records_for(config)
-    processes = {
-        c: start(c, workload, flags) for c in CONTESTANTS[workload] if flags.torch or c.framework == "keras"
-    }
+    everyone = contestants(workload, choose_devices(config).precision)
+    processes = {c: start(c, workload, flags) for c in everyone if flags.torch or c.framework == "keras"}
     try:
         for process in processes.values():
             turn(process, None)
@@ -83,12 +84,12 @@ def race(workload: str, flags: argparse.Namespace) -> None:
     pictures = config.pretrain_batch if workload == "pretraining" else shape.way * shape.pictures_per_class
     print(f"{workload}, {pictures} pictures; median of {flags.rounds} turns of {flags.steps} steps")
     times = {c: sorted(1000 * each[c] for each in rounds) for c in processes}
-    ours = statistics.median(times[OURS])
+    ours = statistics.median(times[everyone[0]])
     for (title, _, kind, precision), taken in times.items():
         if kind != "matmul":
             median, spread = statistics.median(taken), f"({taken[0]:.0f} to {taken[-1]:.0f})"
             print(f"  {title:<32}{precision:<10}{median:6.0f} ms {spread:<16}{median / ours:5.2f}×")
-    for precision in ("bfloat16", "float32") if workload == "melr" else ():
+    for precision in sorted({c.precision for c in times if c.kind == "matmul"}):
         fastest = min(taken[0] for c, taken in times.items() if c[2:] == ("matmul", precision))
         rate = 2 * MATMUL_SIDE**3 / fastest
         floor, title = conv4_flop(pictures, config.size) / rate, f"floor at {rate / 1e6:.0f} GFLOP/s"

@@ -49,7 +49,6 @@ def run_command(
     parser: Parser, action: Callable[[argparse.Namespace], int | None], argv: Sequence[str] | None
 ) -> int:
     """Parse the flags, run the action, and return the exit code."""
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # bfloat16 on a CPU needs oneDNN
     quieten_tensorflow()
     level, propagate, notes = log.level, log.propagate, logging.StreamHandler()
     log.addHandler(notes)

@@ -72,8 +72,16 @@ class Phase:
         return range(int(self.team.from_chief(np.array(done))), self.steps)
 
     def _fit(self, steps: range, *callbacks: keras.callbacks.Callback) -> None:
+        def restart_means(batch: int, _: object) -> None:
+            if (steps.start + batch + 1) % LOG_EVERY == 0:
+                self.learner.reset_metrics()
+
+        # On every worker, since resetting a metric is an exchange between them.
+        restarting = keras.callbacks.LambdaCallback(on_train_batch_end=restart_means)
         with plain_input_errors():
-            self.learner.fit(self.dataset(steps), callbacks=list(callbacks), shuffle=False, verbose=0)
+            self.learner.fit(
+                self.dataset(steps), callbacks=[*callbacks, restarting], shuffle=False, verbose=0
+            )
 
 
 class _Monitor(keras.callbacks.Callback):
@@ -143,7 +151,6 @@ class _Monitor(keras.callbacks.Callback):
         values = {**logs, "accuracy": 100 * logs["accuracy"], "learning_rate": self.model.learning_rates[-1]}
         self.phase.board.scalars("train", values, self.progress.step)
         self._bar.set_postfix_str(f"loss {values['loss']:.3f}, {values['accuracy']:.1f}%", refresh=False)
-        self.model.reset_metrics()
 
     def _save(self) -> None:
         now = time.monotonic()

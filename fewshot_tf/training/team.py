@@ -25,8 +25,14 @@ class Team:
 
     def copy_from_chief(self, variables: Sequence[keras.Variable]) -> None:
         """So that workers need not see the chief's disk."""
-        for variable in () if self.alone else variables:
-            variable.assign(self.from_chief(variable.numpy()))
+        if self.alone:
+            return
+        own = [variable.numpy() for variable in variables]
+        # As one array, since each exchange traces a graph.
+        flat = self.from_chief(np.concatenate(own, axis=None, dtype=np.float64))
+        parts = np.split(flat, np.cumsum([array.size for array in own])[:-1])
+        for variable, part in zip(variables, parts, strict=True):
+            variable.assign(part.reshape(variable.shape).astype(variable.dtype))
 
     def must_agree(self, facts: dict[str, object]) -> None:
         if self.alone:

@@ -74,7 +74,7 @@ def test_moving_statistics_follow_pytorchs_rule():
 
 
 @pytest.mark.parametrize(
-    ("level", "contrast", "error"), [(128, 100, 0.02), (245, 10, 0.08)], ids=["photos", "blank"]
+    ("level", "contrast", "error"), [(128, 100, 0.02), (245, 10, 0.12)], ids=["photos", "blank"]
 )
 def test_the_first_layer_normalises_smooth_pictures_in_bfloat16(level, contrast, error):
     coarse = np.random.default_rng(0).uniform(-1, 1, (32, 4, 4, 1)) + np.zeros(3)

@@ -1,7 +1,5 @@
 """What every registered method must do. A new line in the registry is covered without more."""
 
-import io
-
 import keras
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ from fewshot_tf.methods.model_file import plain_copy, save_model
 from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.serving.episode_signature import EPISODE_INPUTS, classify_episodes
 from pipelines.episode import Episode
-from tests.synthetic import episode_of, padded, softmax
+from tests.synthetic import encoded, episode_of, padded, softmax
 
 WAY, SHOT, QUERY, SIZE = 3, 2, 8, 16
 SETTINGS = {name: {"method": name} for name in METHODS} | {
@@ -119,17 +117,14 @@ def test_it_survives_save_and_load(model, tmp_path):
 
 
 def test_its_serving_graph_agrees(model):
-    def encoded(picture):
-        Image.fromarray(np.uint8(picture)).save(file := io.BytesIO(), "PNG")
-        return file.getvalue()
-
     def embed(files):
         pictures = tf.map_fn(tf.io.decode_png, files, fn_output_signature=tf.uint8)
         return model.embed(tf.reshape(pictures, [-1, SIZE, SIZE, 3]))
 
     episode, _ = colour_task(5, 2, informative=False)
     support, queries = (
-        [[*map(encoded, task[0])] for task in part] for part in (episode.support, episode.query)
+        [[encoded(Image.fromarray(np.uint8(picture))) for picture in task[0]] for task in part]
+        for part in (episode.support, episode.query)
     )
     names = episode.support_labels[:, 0].argmax(-1).astype(str)
     serve = tf.function(

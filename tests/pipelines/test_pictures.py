@@ -14,11 +14,7 @@ from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.pictures import as_seen, opened, read_picture
 from pipelines.walk import picture_files
-
-
-def photo(width=400, height=300):
-    coarse = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
-    return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
+from tests.synthetic import photo
 
 
 def gap(first, second):
