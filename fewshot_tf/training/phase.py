@@ -72,7 +72,7 @@ class Phase:
         return range(int(self.team.from_chief(np.array(done))), self.steps)
 
     def _fit(self, steps: range, *callbacks: keras.callbacks.Callback) -> None:
-        def restart_means(batch: int, _: object) -> None:
+        def restart_means(batch: int, logs: object) -> None:
             if (steps.start + batch + 1) % LOG_EVERY == 0:
                 self.learner.reset_metrics()
 
