@@ -37,10 +37,11 @@ class Embedded(NamedTuple):
 
 
 def sample(folder: Path, classes: int | None, each: int | None) -> list[Labelled]:
-    """Evenly spaced classes, and the last pictures of each."""
+    """Evenly spaced classes, and random pictures of each; neighbours by name are often near copies."""
     groups = [list(own) for _, own in itertools.groupby(list_examples(folder, None), lambda one: one.label)]
     chosen = groups[:: len(groups) // classes][:classes] if classes else groups
-    return [one for own in chosen for one in own[-(each or 0) :]]
+    random = np.random.default_rng(0)
+    return [own[place] for own in chosen for place in sorted(random.permutation(len(own))[:each])]
 
 
 def embedded(encoder: Encoder, listed: list[Labelled]) -> Embedded:

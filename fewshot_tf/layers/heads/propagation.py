@@ -1,5 +1,7 @@
 """The transductive propagation network's head (Liu et al., ICLR 2019)."""
 
+import math
+
 import keras
 import tensorflow as tf
 
@@ -8,6 +10,8 @@ from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 NEIGHBOURS, ALPHA, SCALE_WIDTH = 20, 0.99, 8
+# At 1 the graph starts almost uniform, and at 0.03 almost empty; neither has much of a gradient.
+FIRST_SCALE = 0.3
 
 
 class LabelPropagation(Head):
@@ -18,7 +22,10 @@ class LabelPropagation(Head):
     def build(self, episode_shape: Episode) -> None:
         super().build(episode_shape)
         self.hidden = keras.layers.Dense(SCALE_WIDTH, "tanh", name="scale_hidden")
-        self.log_scale = keras.layers.Dense(1, kernel_initializer="zeros", name="log_scale")
+        first = keras.initializers.Constant(math.log(FIRST_SCALE))
+        self.log_scale = keras.layers.Dense(
+            1, kernel_initializer="zeros", bias_initializer=first, name="log_scale"
+        )
         self.hidden.build(episode_shape.support)
         self.log_scale.build((None, SCALE_WIDTH))
 
