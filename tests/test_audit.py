@@ -11,9 +11,8 @@ def test_melr_passes(tiny_run, capsys):
 
 
 def test_the_printed_gate_learns_the_order_and_is_marked_everywhere(frozen_run, capsys, refusal, tmp_path):
-    run = frozen_run(
-        "ordered", method="ea-proto", query_order="class", steps=600, episodes=200, learning_rate=1e-2
-    )
+    budget = {"steps": 1500, "tasks": 4, "learning_rate": 5e-3, "query": 10, "episodes": 200}
+    run = frozen_run("ordered", method="ea-proto", query_order="class", **budget)
     assert json.loads((run / "results.json").read_text())["leaking"] and not (run / "saved_model").exists()
     capsys.readouterr()
     assert audit.main([str(run)]) == 1
@@ -21,7 +20,7 @@ def test_the_printed_gate_learns_the_order_and_is_marked_everywhere(frozen_run, 
     assert evaluate.main([str(run), "--query-order", "shuffled"]) == 0
     assert "[LEAKING]" in capsys.readouterr().out
     assert "class order" in refusal(export, run, "--out", tmp_path / "served")
-    assert "takes 5 support pictures and 20 queries" in refusal(evaluate, run, "--shot", 2)
+    assert "takes 5 support pictures and 50 queries" in refusal(evaluate, run, "--shot", 2)
 
 
 def test_the_order_free_gate_passes(frozen_run):

@@ -28,7 +28,8 @@ def represent(model: FewShotModel, features: tf.Tensor, examples: np.ndarray) ->
     """
     rows = tf.concat([model.head.centre.value[None], features], axis=0)
     if model.attention:
-        rows = model.attention.attend(rows, tf.constant(examples), tf.ones([1, len(examples)]))[0]
+        keys, mask = tf.constant(examples)[None, None], tf.ones([1, len(examples)])
+        rows = model.attention.attend(rows[None, None], keys, mask)[0][0, 0]
     return tf.math.l2_normalize(rows[1:] - rows[:1], axis=1)
 
 

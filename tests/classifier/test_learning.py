@@ -51,8 +51,8 @@ def test_left_out_scores_equal_refitting_without_each(count):
 
 
 def test_the_estimate_and_the_confidences_hold_on_new_pictures():
-    rule, report = fitted(*drawn([12] * 30, spread=2.5))
-    features, labels = drawn([100] * 30, spread=2.5, seed=2)
+    rule, report = fitted(*drawn([30] * 30, spread=2.8))  # enough that holding a fifth out costs little
+    features, labels = drawn([100] * 30, spread=2.8, seed=2)
     decision = decide(rule, features, 0)
     accuracy = np.mean(decision.likeliest.numpy() == labels)
     assert 0.5 < accuracy < 0.9 and report["confused"] and not report["optimistic"]

@@ -85,8 +85,10 @@ def test_label_propagation():
     support, known, query = first(episode, centred=False)
     items, known = np.vstack([support, query]), np.vstack([known, np.zeros((len(query), 3))])
     w1, b1, w2, b2 = (weight.numpy() for weight in head.trainable_weights)
-    items = items / np.exp(np.tanh(unit(items) @ w1 + b1) @ w2 + b2)
-    weights = np.exp(-squared_distances(items, items) / items.shape[1] / 2)
+    scales = np.exp(np.tanh(unit(items) @ w1 + b1) @ w2 + b2)
+    gap = np.sqrt(np.sort(squared_distances(items, items))[:, 1].mean())
+    items = (items - items.mean(0)) / gap / scales
+    weights = np.exp(-squared_distances(items, items) / 2)
     near = np.zeros(weights.shape, bool)
     np.put_along_axis(near, np.argsort(-weights)[:, :20], True, axis=1)
     weights *= near | near.T

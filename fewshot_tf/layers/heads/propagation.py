@@ -10,8 +10,8 @@ from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 NEIGHBOURS, ALPHA, SCALE_WIDTH = 20, 0.99, 8
-# At 1 the graph starts almost uniform, and at 0.03 almost empty; neither has much of a gradient.
-FIRST_SCALE = 0.3
+# Much larger and the graph starts uniform, much smaller and it is empty; neither has a gradient.
+FIRST_SCALE = 0.5
 
 
 class LabelPropagation(Head):
@@ -44,11 +44,20 @@ class LabelPropagation(Head):
         items, known, _ = geometry.partly_labelled(episode)
         _, mask = geometry.all_items(episode)
         count = tf.shape(items)[2]
-        items /= tf.exp(self.log_scale(self.hidden(tf.math.l2_normalize(items, axis=-1))))
-        similarity = tf.exp(-geometry.squared_distances(items, items) / items.shape[-1] / 2)
+        scales = tf.exp(self.log_scale(self.hidden(tf.math.l2_normalize(items, axis=-1))))
+        items = _standardised(items, mask) / scales
+        similarity = tf.exp(-geometry.squared_distances(items, items) / 2)
         similarity *= mask[..., :, None] * mask[..., None, :]
         is_near = similarity >= tf.math.top_k(similarity, tf.minimum(NEIGHBOURS, count)).values[..., -1:]
         graph = similarity * tf.cast(is_near | tf.linalg.matrix_transpose(is_near), tf.float32)
         inverse_root_degree = tf.math.rsqrt(tf.reduce_sum(graph, axis=-1) + 1e-12)
         graph *= inverse_root_degree[..., :, None] * inverse_root_degree[..., None, :]
         return tf.linalg.solve(tf.eye(count) - ALPHA * graph, known)
+
+
+def _standardised(items: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """Centred, in units of the usual gap to a nearest neighbour, so that a gate cannot flatten the graph."""
+    items -= geometry.item_mean(items, mask)
+    others = mask[..., None, :] - tf.eye(tf.shape(items)[2])
+    gaps = -tf.reduce_max(geometry.masked(-geometry.squared_distances(items, items), others), axis=-1)
+    return items * tf.math.rsqrt(geometry.masked_mean(gaps, mask) + 1e-12)[..., None, None]
