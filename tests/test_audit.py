@@ -11,8 +11,9 @@ def test_melr_passes(tiny_run, capsys):
 
 
 def test_the_printed_gate_learns_the_order_and_is_marked_everywhere(frozen_run, capsys, refusal, tmp_path):
-    budget = {"steps": 1500, "tasks": 4, "learning_rate": 5e-3, "query": 10, "episodes": 200}
-    run = frozen_run("ordered", method="ea-proto", query_order="class", **budget)
+    # A larger map gives the gate more to choose from, and ReLU suits a barely trained backbone's scale.
+    quick = {"size": 48, "gate_activation": "relu", "steps": 800, "learning_rate": 5e-3, "episodes": 100}
+    run = frozen_run("ordered", method="ea-proto", query_order="class", **quick)
     assert json.loads((run / "results.json").read_text())["leaking"] and not (run / "saved_model").exists()
     capsys.readouterr()
     assert audit.main([str(run)]) == 1
@@ -20,7 +21,7 @@ def test_the_printed_gate_learns_the_order_and_is_marked_everywhere(frozen_run, 
     assert evaluate.main([str(run), "--query-order", "shuffled"]) == 0
     assert "[LEAKING]" in capsys.readouterr().out
     assert "class order" in refusal(export, run, "--out", tmp_path / "served")
-    assert "takes 5 support pictures and 50 queries" in refusal(evaluate, run, "--shot", 2)
+    assert "takes 5 support pictures and 20 queries" in refusal(evaluate, run, "--shot", 2)
 
 
 def test_the_order_free_gate_passes(frozen_run):

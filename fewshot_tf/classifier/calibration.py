@@ -33,7 +33,8 @@ def best_scale(scores: np.ndarray, loss: Callable[[np.ndarray], float]) -> float
         return loss(softmax(scores * (unit * np.exp(log_sharpness)), axis=1))
 
     # A coarse look first, because the loss levels off once the probabilities saturate.
-    coarse, step = np.linspace(*np.log(LEAST_AND_MOST_SHARPNESS), 8, retstep=True)
+    least, most = np.log(LEAST_AND_MOST_SHARPNESS)
+    coarse, step = np.linspace(least, most, 8, retstep=True)
     near = min(coarse, key=loss_at)
     best = minimize_scalar(loss_at, bounds=(near - step, near + step), options={"xatol": 0.01})
     return float(unit * np.exp(best.x))

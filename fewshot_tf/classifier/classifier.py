@@ -120,7 +120,7 @@ class Classifier:
         listed = [
             one._replace(label=own.get(one.label, one.label)) for one in list_examples(examples, labels)
         ]
-        check_counts([one.label for one in (*old.examples, *listed)])
+        check_counts([one.label for one in old.examples] + [one.label for one in listed])
         read = read_examples(listed, old.encoder.framing, skip_unreadable, old.examples)
         features, embedded = old.encoder.embed_examples(read)
         everything = [*old.examples, *(example for example, _ in read)]

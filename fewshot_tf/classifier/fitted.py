@@ -66,7 +66,9 @@ class Fitted:
         ]
         if len(_own_classes(examples)) != len(arrays["bias"]):
             raise ValueError("the examples' labels do not match the head")
-        rule = Rule(*(arrays[name] for name in RULE_ARRAYS), Spread(**description["familiarity"]))  # type: ignore[call-arg]
+        rule = Rule(
+            **{name: arrays[name] for name in RULE_ARRAYS}, spread=Spread(**description["familiarity"])
+        )
         return cls(
             Encoder(model), examples, arrays["features"], description["head"], rule, description["report"]
         )

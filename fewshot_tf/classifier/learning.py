@@ -61,7 +61,7 @@ def learn(features: np.ndarray, labels: np.ndarray, cosines: Cosines, head: str 
     folds = assign_folds(labels, groups)
     held_out = folds != NEVER_HELD_OUT
     can_estimate = held_out.sum() >= LEAST_TO_ESTIMATE
-    choices = _choices(head, robust=doubts.suspects(labels).any())[: None if can_estimate else 1]
+    choices = _choices(head, robust=bool(doubts.suspects(labels).any()))[: None if can_estimate else 1]
     trials = cross_validate(features, labels, folds, choices) if held_out.any() else []
     best = best_trial(trials) if trials else None
     choice = best.choice if best else choices[0]

@@ -34,8 +34,9 @@ class DinoV2(Backbone):
         self.patch_bias = self.add_weight((WIDTH,), "zeros", name="patch_bias")
         self.class_token = self.add_weight((1, WIDTH), SMALL_WEIGHTS, name="class_token")
         self.positions = self.add_weight((1 + TRAINED_GRID**2, WIDTH), SMALL_WEIGHTS, name="positions")
-        for layer in (*self.blocks, self.norm):
-            layer.build((None, WIDTH))
+        for block in self.blocks:
+            block.build((None, WIDTH))
+        self.norm.build((None, WIDTH))
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         grid = inputs.shape[1] // PATCH
