@@ -9,14 +9,15 @@ from fewshot_tf.runs.folder import Run, records_for
 from fewshot_tf.runs.recipes import read_recipe
 from tests.processes import finished, starting, starting_in_private_network, wait_until
 from tuning import __main__ as tune
+from tuning import conclusion
 from tuning.search import Search
 from tuning.space import read_space
-from tuning.trials import Trials
+from tuning.trials import Outcome, Trials
 
 FLAGS = (
     "--pretrain-steps 6 --pretrain-batch 32 --freeze-backbone --steps 20 --validate-every 10 --query 4 "
     "--train-way 5 --episodes 20 --validation-episodes 30 --precision float32 --optimizer sgd "
-    "--weight-decay 0.1 --search learning-rate=0.02,0.1,1e9 --json"
+    "--weight-decay 0.1 --search learning-rate=0.0999,0.1,1e9 --json"
 )
 
 
@@ -54,13 +55,22 @@ def test_it_says_when_the_best_cannot_be_told_apart(searched, capsys):
     assert "cannot be told from 1 of the other 2" in out and "Trial" not in notes
 
 
+def test_a_lead_must_hold_against_all_the_rivals_at_once():
+    best = Outcome({"dropout": 0.1}, 9, True, accuracies=[50.0] * 100)
+    behind = Outcome({"dropout": 0.2}, 9, True, accuracies=[53.75, 43.75] * 50)  # by 2.5 standard errors
+    assert [conclusion._row(behind, best, rivals)["verdict"] for rivals in (1, 15)] == [
+        "worse",
+        "not told apart",
+    ]
+
+
 def test_a_killed_search_ends_the_same(searched, tmp_path):
     with starting() as start:
         process = start("tuning", *flags(tmp_path))
         wait_until((tmp_path / "trials/0.1/checkpoints/meta-0000000000.npz").exists, process)
         process.kill()
         _, notes = finished(start("tuning", *flags(tmp_path)))
-    assert "learning_rate = 0.02" not in notes and trials_of(tmp_path) == trials_of(searched)
+    assert "learning_rate = 0.0999" not in notes and trials_of(tmp_path) == trials_of(searched)
 
 
 def test_two_workers_share_a_search(searched, tmp_path):
@@ -92,7 +102,11 @@ def test_a_promoted_trial_continues_its_weights_optimiser_and_episodes(tiny_run,
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("0.02,0.1,1e9", "0.02,0.2", "--search learning-rate was 0.02,0.1,1000000000.0, now 0.02,0.2"),
+        (
+            "0.0999,0.1,1e9",
+            "0.0999,0.2",
+            "--search learning-rate was 0.0999,0.1,1000000000.0, now 0.0999,0.2",
+        ),
         ("--steps 20", "--steps 30", "--steps was 20, now 30"),
         ("--json", "--strategy random", "--strategy was grid, now random"),
         ("--json", "--size 32", "the pictures of --data have changed"),
