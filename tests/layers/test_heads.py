@@ -108,7 +108,7 @@ def test_bd_cspn_and_laplacian_shot():
     items = np.vstack([support, query])
     cosines = unit(items) @ unit(class_means(support, known)).T
     classes = np.concatenate([known.argmax(1), cosines[len(support) :].argmax(1)])
-    centres = np.stack([softmax(10 * cosines[classes == c, c]) @ items[classes == c] for c in range(3)])
+    centres = np.stack([(softmax(10 * cosines)[:, [c]] * items)[classes == c].mean(0) for c in range(3)])
     expected = 10 * unit(query) @ unit(centres).T
     np.testing.assert_allclose(built("bd-cspn", episode)(episode)[0, 0], expected, atol=1e-3)
     neighbours = np.argsort(squared_distances(query, query))[:, 1:3]

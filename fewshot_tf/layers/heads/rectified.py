@@ -23,10 +23,12 @@ class BdCspn(Head):
         shift -= geometry.item_mean(episode.query, episode.query_mask)
         episode = episode._replace(query=episode.query + shift)
         items, known, is_free = geometry.partly_labelled(episode)
-        cosines = geometry.cosines(items, geometry.prototypes(episode))
-        nearest = tf.one_hot(tf.argmax(geometry.among_classes(cosines, episode), -1), tf.shape(known)[-1])
-        members = known + nearest * is_free[..., None]
-        return episode.query, geometry.class_means(items, members * tf.exp(self.sharpness * (cosines - 1)))
+        cosines = geometry.among_classes(geometry.cosines(items, geometry.prototypes(episode)), episode)
+        members = known + tf.one_hot(tf.argmax(cosines, -1), tf.shape(known)[-1]) * is_free[..., None]
+        # A softmax over the classes, as in Ziko et al.'s code. Over a class's members, as Liu et al. print
+        # it, a lone shot would take nearly all the weight from centred queries.
+        confidences = tf.reduce_sum(members * tf.nn.softmax(self.sharpness * cosines), -1, keepdims=True)
+        return episode.query, geometry.class_means(items * confidences, members)
 
 
 class LaplacianShot(BdCspn):

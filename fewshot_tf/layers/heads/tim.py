@@ -31,10 +31,9 @@ class Tim(Head):
         absent = geometry.masked(0.0, geometry.class_mask(episode))[..., None]
 
         def gradient(weights: tf.Tensor) -> tf.Tensor:
-            offsets = (
-                absent - tf.reduce_sum(tf.square(weights), axis=-1, keepdims=True) / 2 / self.temperature
-            )
-            logits = tf.matmul(weights / self.temperature, items, transpose_b=True) + offsets
+            lengths = tf.reduce_sum(tf.square(weights), axis=-1, keepdims=True) / 2 / self.temperature
+            # Subtracted, since oneDNN would fuse an addition into a kernel that is very slow on AVX2.
+            logits = tf.matmul(weights / self.temperature, items, transpose_b=True) - (lengths - absent)
             chances = geometry.softmax_over_rows(logits)
             marginal = tf.reduce_sum(chances * free_shares, axis=-1, keepdims=True)
             slopes = self.conditional_weight * self.entropy_slope(chances, episode)
