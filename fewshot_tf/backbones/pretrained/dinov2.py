@@ -40,7 +40,10 @@ class DinoV2(Backbone):
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         grid = inputs.shape[1] // PATCH
-        patches = tf.nn.conv2d(inputs, tf.cast(self.patch_kernel.value, inputs.dtype), PATCH, "VALID")
+        # Not a convolution: for a lone picture, oneDNN picks a kernel that takes over a second on AVX2.
+        cut = tf.reshape(inputs[:, : grid * PATCH, : grid * PATCH], [-1, PATCH, grid, PATCH * 3])
+        pixels = tf.reshape(tf.transpose(cut, [0, 2, 1, 3]), [-1, PATCH * PATCH * 3])
+        patches = pixels @ tf.cast(tf.reshape(self.patch_kernel.value, [-1, WIDTH]), inputs.dtype)
         tokens = tf.pad(tf.reshape(patches, [-1, grid**2, WIDTH]), [[0, 0], [1, 0], [0, 0]])
         rows = tf.reshape(tokens + tf.cast(self._offsets(grid), inputs.dtype), [-1, WIDTH])
         for block in self.blocks:
