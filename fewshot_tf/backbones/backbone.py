@@ -21,6 +21,8 @@ class Backbone(keras.layers.Layer):
         ink: read pictures as dark ink on white (1 to 0), not with ImageNet's mean and deviation.
     """
 
+    convolutional = True
+
     def __init__(self, ink: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.ink = ink
@@ -29,7 +31,12 @@ class Backbone(keras.layers.Layer):
     def call(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
         training = bool(training) and self.trainable
         inputs = tf.cast(self._normalise(pictures), self.training_dtype if training else "float32")
-        return tf.cast(self.maps(inputs, training, seed if training else None), tf.float32)
+        if training or not self.convolutional:
+            return tf.cast(self.maps(inputs, training, seed if training else None), tf.float32)
+        # A lone picture goes twice: on AVX2, oneDNN convolves a batch of one a hundred times slower.
+        count = tf.shape(inputs)[0]
+        inputs = tf.concat([inputs, inputs[: tf.cast(count == 1, tf.int32)]], axis=0)
+        return self.maps(inputs, False, None)[:count]
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         """The network itself, on normalised pictures and in their dtype."""

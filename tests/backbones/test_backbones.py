@@ -152,3 +152,16 @@ def test_missing_and_misshapen_tensors_are_named(torch_file, change, message):
     save_file(tensors, changed := torch_file.with_stem("changed"))
     with pytest.raises(UserError, match=message):
         new_model(make_config(init=changed))
+
+
+def test_a_lone_picture_is_never_convolved_alone(monkeypatch):
+    backbone, pictures = make_backbone("conv4-64", False), np.random.default_rng(0).random((3, 16, 16, 3))
+    together, batches = backbone(255 * pictures), []
+
+    def convolve(inputs, *arguments, real=tf.nn.conv2d):
+        batches.append(len(inputs))
+        return real(inputs, *arguments)
+
+    monkeypatch.setattr(tf.nn, "conv2d", convolve)
+    np.testing.assert_allclose(backbone(255 * pictures[:1]), together[:1], atol=1e-6)
+    assert batches == [2] * 4

@@ -21,6 +21,8 @@ class DinoV2(Backbone):
     It reads patches of 14 pixels, so other sizes lose the remainder at the right and the bottom.
     """
 
+    convolutional = False
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.blocks = [
@@ -40,7 +42,7 @@ class DinoV2(Backbone):
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         grid = inputs.shape[1] // PATCH
-        # Not a convolution: for a lone picture, oneDNN picks a kernel that takes over a second on AVX2.
+        # A product, not a convolution, so that a lone picture need not go twice.
         cut = tf.reshape(inputs[:, : grid * PATCH, : grid * PATCH], [-1, PATCH, grid, PATCH * 3])
         pixels = tf.reshape(tf.transpose(cut, [0, 2, 1, 3]), [-1, PATCH * PATCH * 3])
         patches = pixels @ tf.cast(tf.reshape(self.patch_kernel.value, [-1, WIDTH]), inputs.dtype)
