@@ -31,7 +31,7 @@ SETS = {
     "small": {"train": (64, 600), "val": (16, 600), "test": (20, 600)},
     "large": {"train": (20_000, 38), "val": (250, 40), "test": (250, 40)},
 }
-ROUNDS, STEPS, WARM_UP = 5, 8, 2
+ROUNDS, STEPS, WARM_UP = 5, 5, 2
 TRAIN_FLAGS = ["--pretrain-steps", "10", "--steps", "20", "--episodes", "200", "--validation-episodes", "20"]
 
 
@@ -90,7 +90,9 @@ def steps(folder: Path) -> None:
         model = new_model(config)
         compile_for_meta_training(model, config, devices)
     ends: list[float] = []
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(time.perf_counter()))
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_, **__: ends.append(time.perf_counter())
+    )
     times: dict[str, list[float]] = {name: [] for name in SETS}
     for turn in range(ROUNDS):
         forget(records["large"])
