@@ -138,6 +138,12 @@ def test_a_bad_list_is_refused_by_line(tiny_run, refusal, tmp_path, query, messa
     assert "e.jsonl, line 2" in refused and message in refused
 
 
+def test_a_list_from_a_later_release_is_refused(tiny_run, refusal, tmp_path):
+    for version in ("2", "Infinity"):
+        (tmp_path / "e.jsonl").write_text(f'{{"format": {version}}}')
+        assert "Upgrade fewshot-tf" in refusal(evaluate, tiny_run, "--load-episodes", tmp_path / "e.jsonl")
+
+
 def test_poor_shots_cost_accuracy_and_agreement(tiny_run, frozen_run, scored, refusal):
     flags = [tiny_run, "--shot", 5, "--protocol", "poor-shots", "--poor-shares", 0.6, "--ranker"]
     assert "has the backbone of a run being compared" in refusal(evaluate, *flags, tiny_run)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from fewshot_tf.prepare import main
 from pipelines.preparation import open_records
+from tests.synthetic import blotches
 
 # Runs the command with a reader that reports and then stalls half way.
 STALLING = """
@@ -96,3 +97,11 @@ def test_killed_half_way_it_leaves_no_records_and_no_workers(photos, tmp_path, e
     assert not (tmp_path / "out").exists()
     assert main(flags) == 0
     assert sorted(os.listdir(tmp_path)) == ["out", "photos"]
+
+
+def test_a_terminal_that_cannot_show_a_name_still_gets_the_summary(in_new_process, tmp_path):
+    for number, name in enumerate(["crème", "林檎", "pear"]):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        blotches("red", number).save(tmp_path / "photos" / name / "1.png")
+    done = in_new_process("prepare", tmp_path / "photos", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0 and "cr\\xe8me" in done.stdout

@@ -1,6 +1,7 @@
 """The frame around every command: results on stdout, notes on stderr, exit 2 for a user's mistake."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -50,6 +51,8 @@ def run_command(
 ) -> int:
     """Parse the flags, run the action, and return the exit code."""
     quieten_tensorflow()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not lose the results
+        sys.stdout.reconfigure(errors="backslashreplace")
     level, propagate, notes = log.level, log.propagate, logging.StreamHandler()
     log.addHandler(notes)
     log.setLevel(logging.INFO)
