@@ -3,23 +3,24 @@
 python -m benchmarks.cold_start CLASSIFIER PHOTO
 """
 
-import statistics
 import subprocess
 import sys
-import time
+
+from benchmarks.timing import median_seconds
 
 ROUNDS = 3
 
 
+def python(*arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
 def main() -> None:
-    commands = {"import": ["-c", "import tensorflow"], "predict": ["-m", "fewshot_tf.predict", *sys.argv[1:]]}
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(ROUNDS):
-        for name, command in commands.items():
-            start = time.perf_counter()
-            subprocess.run([sys.executable, *command], check=True, capture_output=True)
-            times[name].append(time.perf_counter() - start)
-    bare, whole = map(statistics.median, times.values())
+    contestants = {
+        "import": lambda: python("-c", "import tensorflow"),
+        "predict": lambda: python("-m", "fewshot_tf.predict", *sys.argv[1:]),
+    }
+    bare, whole = median_seconds(contestants, ROUNDS).values()
     print(f"median of {ROUNDS}: import {bare:.1f} s, predict {whole:.1f} s, {whole - bare:+.1f} s")
 
 

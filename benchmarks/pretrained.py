@@ -8,9 +8,6 @@ Needs torch and transformers, which the package itself never imports.
 import argparse
 import json
 import re
-import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +15,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from benchmarks.timing import median_seconds
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
 from fewshot_tf.backbones.pretrained import dinov2, resnet18
 from fewshot_tf.backbones.pretrained.hub import hub_weights
@@ -59,28 +57,19 @@ def torch_embed(model: torch.nn.Module, pictures: np.ndarray, batch: int = 4) ->
     return torch.cat([model(part).pooler_output.flatten(1) for part in parts]).numpy()
 
 
-def pictures_a_second(contestants: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """The median of rounds in which they take turns, after one round to warm up."""
-    seconds: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(1 + ROUNDS):
-        for name, action in contestants.items():
-            start = time.perf_counter()
-            action()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: PICTURES / statistics.median(taken[1:]) for name, taken in seconds.items()}
-
-
 def compare(name: str, model: torch.nn.Module, files: list[Path], size: int) -> None:
     encoder = Encoder.of(choose_source(name, size=size))
     pictures = np.stack([read_picture(file, Framing(size)) for file in files])
     gap = np.abs(encoder.embed(pictures) - torch_embed(model, pictures)).max()
-    rates = pictures_a_second(
+    seconds = median_seconds(
         {
             "ours": lambda: encoder.embed(pictures),
             **{str(n): lambda n=n: torch_embed(model, pictures, n) for n in TORCH_BATCHES},  # type: ignore[misc]
-        }
+        },
+        ROUNDS,
+        warm_ups=1,
     )
-    ours, theirs = rates.pop("ours"), max(rates.values())
+    ours, theirs = PICTURES / seconds.pop("ours"), PICTURES / min(seconds.values())
     print(
         f"{name} at {size} px: largest difference {gap:.1e} on {len(files)} photos; {ours:.1f} pictures/s, "
         f"PyTorch {theirs:.1f} at its better batch size, ratio {ours / theirs:.2f}",

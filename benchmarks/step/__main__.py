@@ -49,7 +49,7 @@ def contestants(workload: str, precision: str) -> list[Contestant]:
 def start(contestant: Contestant, workload: str, flags: argparse.Namespace) -> subprocess.Popen[str]:
     _, framework, kind, precision = contestant
     python = flags.torch if framework == "torch" else sys.executable
-    environment = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1", **os.environ}
+    environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
     if framework == "torch" and kind != "feat":
         environment |= KEEP_MEMORY
     command = [python, "-m", f"benchmarks.step.in_{framework}", workload, flags.data, kind, precision]

@@ -36,12 +36,12 @@ class ConvNorm(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:
-            scale = self.gamma * tf.math.rsqrt(self.moving_variance + EPSILON)
+            scale = self._scale(self.moving_variance)
             offset = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
             return tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset)
         if patch_statistics.fits(inputs, self.kernel_size, self.stride):
             outputs, mean, variance = self._normalise_in_kernel(inputs)
-        elif tf.distribute.get_strategy().num_replicas_in_sync == 1:
+        elif _replicas() == 1:
             outputs, mean, variance = self._normalise_fused(self._convolve(inputs, self.kernel.value))
         else:
             outputs, mean, variance = self._normalise_synchronised(self._convolve(inputs, self.kernel.value))
@@ -66,6 +66,9 @@ class ConvNorm(keras.layers.Layer):
         padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]
         return tf.nn.conv2d(inputs, tf.cast(kernel, inputs.dtype), self.stride, padding)
 
+    def _scale(self, variance: tf.Tensor) -> tf.Tensor:
+        return self.gamma * tf.math.rsqrt(variance + EPSILON)
+
     def _normalise_fused(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         return tf.compat.v1.nn.fused_batch_norm(maps, self.gamma.value, self.beta.value, epsilon=EPSILON)
 
@@ -73,7 +76,7 @@ class ConvNorm(keras.layers.Layer):
         pictures = patch_statistics.with_ones(pictures)
         moments = _over_replicas(patch_statistics.window_moments(pictures))
         mean, variance = patch_statistics.output_statistics(moments, self.kernel.value)
-        scale = self.gamma * tf.math.rsqrt(variance + EPSILON)
+        scale = self._scale(variance)
         kernel = patch_statistics.with_offset(self.kernel * scale, self.beta - mean * scale)
         return self._convolve(pictures, kernel), mean, _unbiased(variance, pictures)
 
@@ -81,19 +84,19 @@ class ConvNorm(keras.layers.Layer):
         values = tf.cast(maps, tf.float32)
         mean = _over_replicas(tf.reduce_mean(values, [0, 1, 2]))
         variance = _over_replicas(tf.reduce_mean(tf.square(values - mean), [0, 1, 2]))
-        outputs = (values - mean) * (self.gamma * tf.math.rsqrt(variance + EPSILON)) + self.beta
+        outputs = (values - mean) * self._scale(variance) + self.beta
         return tf.cast(outputs, maps.dtype), mean, _unbiased(variance, maps)
 
 
+def _replicas() -> int:
+    return tf.distribute.get_strategy().num_replicas_in_sync
+
+
 def _over_replicas(mean: tf.Tensor) -> tf.Tensor:
-    alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
-    return mean if alone else tf.distribute.get_replica_context().all_reduce("MEAN", mean)
+    return mean if _replicas() == 1 else tf.distribute.get_replica_context().all_reduce("MEAN", mean)
 
 
 def _unbiased(variance: tf.Tensor, maps: tf.Tensor) -> tf.Tensor:
     """What the fused kernel, like PyTorch, keeps as the moving variance."""
-    count = (
-        tf.cast(tf.reduce_prod(tf.shape(maps)[:3]), tf.float32)
-        * tf.distribute.get_strategy().num_replicas_in_sync
-    )
+    count = tf.cast(tf.reduce_prod(tf.shape(maps)[:3]), tf.float32) * _replicas()
     return variance * count / tf.maximum(count - 1, 1)
