@@ -69,10 +69,10 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     return content
 
 
-def check_format(path: Path, version: int, newest: int) -> None:
+def check_format(path: Path, version: float, newest: int) -> None:
     if version > newest:
         raise UserError(
-            f"{path} has format {version}; this release reads up to {newest}. Upgrade fewshot-tf."
+            f"{path} has format {version:g}; this release reads up to {newest}. Upgrade fewshot-tf."
         )
 
 

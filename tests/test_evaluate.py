@@ -139,7 +139,7 @@ def test_a_bad_list_is_refused_by_line(tiny_run, refusal, tmp_path, query, messa
 
 
 def test_a_list_from_a_later_release_is_refused(tiny_run, refusal, tmp_path):
-    for version in ("2", "Infinity"):
+    for version in ("2", '"2"', "Infinity"):
         (tmp_path / "e.jsonl").write_text(f'{{"format": {version}}}')
         assert "Upgrade fewshot-tf" in refusal(evaluate, tiny_run, "--load-episodes", tmp_path / "e.jsonl")
 

@@ -76,7 +76,7 @@ class EpisodeList:
         try:
             content = json.loads(line)
             if "format" in content and "support" not in content:
-                check_format(self.path, content["format"], LIST_FORMAT)
+                check_format(self.path, float(content["format"]), LIST_FORMAT)
                 return None
             support, query = (self._items(content[part], place) for part in ("support", "query"))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
