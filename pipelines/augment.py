@@ -8,23 +8,29 @@ LUMA = (0.299, 0.587, 0.114)
 CROP_AREAS = {"shift": (0.8, 1.25), "crop": (0.6, 1.0), "strong": (0.2, 1.0)}
 
 
-def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor) -> tf.Tensor:
-    """Augment `[..., size, size, 3]` pictures, 0 to 255, by one of the kinds that `--augment` names."""
-    if kind == "none":
+def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> tf.Tensor:
+    """Augment `[..., side, side, 3]` pictures, 0 to 255, by one of the kinds that `--augment` names.
+
+    `size` gives the result another side.
+    """
+    side = pictures.shape[-2]
+    size = size or side
+    if kind == "none" and size == side:
         return pictures
-    size = pictures.shape[-2]
-    batch = tf.reshape(pictures, [-1, size, size, 3])
+    batch = tf.reshape(pictures, [-1, side, side, 3])
     count = batch.shape[0]
     chances = tf.unstack(tf.random.stateless_uniform([8, count], seed))
     if kind == "flip":
         both = tf.concat([batch, tf.reverse(batch, [2])], axis=0)
         batch = tf.gather(both, tf.range(count) + count * tf.cast(chances[0] < 0.5, tf.int32))
-    else:
+    if kind in CROP_AREAS:
         boxes = _boxes(kind, *chances[:5])
         batch = tf.image.crop_and_resize(batch, boxes, tf.range(count), [size, size], extrapolation_value=255)
+    elif size != side:
+        batch = tf.image.resize(batch, [size, size], antialias=True)
     if kind == "strong":
         batch = _jitter(batch, *(1 + JITTER * (2 * c[:, None, None] - 1) for c in chances[5:]))
-    return tf.reshape(batch, pictures.shape)
+    return tf.reshape(batch, [*pictures.shape[:-3], size, size, 3])
 
 
 def _boxes(

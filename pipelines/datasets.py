@@ -37,9 +37,9 @@ def episode_dataset(
 
 
 def classification_dataset(
-    records: Records, seed: int, steps: range, batch: int, augmentation: str = "none"
+    records: Records, seed: int, steps: range, batch: int, augmentation: str = "none", size: int = 0
 ) -> tf.data.Dataset:
-    """`(pictures, labels)` of the training classes, each picture once an epoch."""
+    """`(pictures, labels)` of the training classes, each picture once an epoch; `size` shrinks them."""
     numbers = records.pictures_in("train")
     labels = np.searchsorted(records.classes_in("train"), records.labels[numbers]).astype(np.int32)
 
@@ -53,7 +53,7 @@ def classification_dataset(
         return records.read(numbers[chosen]), labels[chosen]
 
     def augmented(pictures: tf.Tensor, step_seed: tf.Tensor) -> tf.Tensor:
-        return augment(pictures, augmentation, step_seed)
+        return augment(pictures, augmentation, step_seed, size)
 
     return _stream(load, augmented, steps, randomness.root_key(seed, "augment batches"))
 

@@ -35,6 +35,8 @@ BACKBONES = {
 }
 
 
-def make_backbone(name: str, ink: bool = False) -> "Backbone":
+def make_backbone(name: str, ink: bool = False, pooling: str = "own") -> "Backbone":
     entry = BACKBONES[name]
-    return pkgutil.resolve_name(f"{__name__}.{entry.path}")(**entry.arguments, ink=ink, name="backbone")
+    return pkgutil.resolve_name(f"{__name__}.{entry.path}")(
+        **entry.arguments, ink=ink, pooling=pooling, name="backbone"
+    )

@@ -19,13 +19,14 @@ class Backbone(keras.layers.Layer):
 
     Args:
         ink: read pictures as dark ink on white (1 to 0), not with ImageNet's mean and deviation.
+        pooling: "average" overrides the backbone's own way to pool its map.
     """
 
     convolutional = True
 
-    def __init__(self, ink: bool = False, **kwargs: Any) -> None:
+    def __init__(self, ink: bool = False, pooling: str = "own", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.ink = ink
+        self.ink, self.pooling = ink, pooling
         self.training_dtype = "float32"
 
     def call(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
@@ -44,6 +45,9 @@ class Backbone(keras.layers.Layer):
 
     def pool(self, maps: tf.Tensor) -> tf.Tensor:
         """Maps to `[count, channels]`."""
+        return self.own_pool(maps) if self.pooling == "own" else tf.reduce_mean(maps, axis=[1, 2])
+
+    def own_pool(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(maps, axis=[1, 2])
 
     def load_torch(self, weights: TorchWeights) -> None:

@@ -29,7 +29,7 @@ class Conv4(Backbone):
             inputs = tf.nn.relu(block(inputs, training=training, pool=True))
         return inputs
 
-    def pool(self, maps: tf.Tensor) -> tf.Tensor:
+    def own_pool(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(maps, axis=[1, 2])
 
     def load_torch(self, weights: TorchWeights) -> None:

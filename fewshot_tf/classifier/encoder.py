@@ -66,8 +66,7 @@ class Encoder:
     @functools.cached_property
     def _cache(self) -> Path:
         """One folder for each set of weights and preprocessing, with a file for each picture."""
-        spec = self.model.spec
-        described = (FEATURES_FORMAT, spec.backbone, spec.size, spec.ink, spec.features)
+        described = (FEATURES_FORMAT, *self.model.spec.reading)
         key = hashlib.sha256(f"{described}{weights_digest(self.model.backbone)}".encode())
         return cache_folder("embeddings") / key.hexdigest()[:24]
 

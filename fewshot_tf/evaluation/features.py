@@ -56,8 +56,7 @@ class Embedder:
 
     def cached(self, numbers: np.ndarray, pictures: Table | None = None) -> FeatureTable:
         """`table`, kept on disk by weights, records, preprocessing and pooling, and memory-mapped."""
-        spec = self.model.spec
-        described = (FEATURES_FORMAT, self.records.digest, spec.backbone, spec.ink, spec.features)
+        described = (FEATURES_FORMAT, self.records.digest, *self.model.spec.reading)
         key = hashlib.sha256(f"{described}{weights_digest(self.model.backbone)}".encode() + numbers.tobytes())
         path = cache_folder("features") / f"{key.hexdigest()[:24]}.npy"
         try:

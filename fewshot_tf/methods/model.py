@@ -45,7 +45,7 @@ class FewShotModel(Learner):
             **{f.name: getattr(spec, f.name) for f in dataclasses.fields(MethodSpec)}
         )
         self.episode_shape = shape or EpisodeShape(views=spec.views)
-        self.backbone = make_backbone(spec.backbone, spec.ink)
+        self.backbone = make_backbone(spec.backbone, spec.ink, spec.pooling)
         self.gate = self.attention = None
         if spec.gate != "none":
             self.gate = EpisodeGate(
@@ -94,9 +94,11 @@ class FewShotModel(Learner):
     def embed(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
         """Pictures `[count, size, size, 3]`, 0 to 255, to features `[count, dim]`."""
         maps = self.backbone(pictures, training=training, seed=seed)
-        if self.spec.features == "pooled":
+        if self.spec.features == "map":
+            return tf.reshape(maps, [-1, maps.shape[1:].num_elements()])
+        if training or not self.spec.mirror:
             return self.backbone.pool(maps)
-        return tf.reshape(maps, [-1, maps.shape[1:].num_elements()])
+        return (self.backbone.pool(maps) + self.backbone.pool(self.backbone(tf.reverse(pictures, [2])))) / 2
 
     def call(self, episode: Episode, training: bool = False) -> Prediction:
         seed = tf.random.uniform([2], 0, 2**31, tf.int64) if training else None

@@ -16,9 +16,12 @@ def setting(
     least: float = 0,
     most: float = 2**31 - 1,
     positive: bool = False,
+    keyword_only: bool = False,
 ) -> Any:
     limits = {"choices": choices, "least": least, "most": most, "positive": positive}
-    return dataclasses.field(default=default, metadata={"description": description, **limits})
+    return dataclasses.field(
+        default=default, kw_only=keyword_only, metadata={"description": description, **limits}
+    )
 
 
 def flag_of(name: str) -> str:

@@ -9,13 +9,15 @@ from fewshot_tf.methods.settings import checked, setting
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 
+SMALLEST_SIZE = 16
+
 
 @dataclass(frozen=True)
 class MethodSpec:
     """A model's options. The defaults are a prototypical network on Conv4-64."""
 
     backbone: str = setting("conv4-64", "the network that embeds pictures", choices=BACKBONES)
-    size: int = setting(84, "the side of the model's input, in pixels", least=16, most=1024)
+    size: int = setting(84, "the side of the model's input, in pixels", least=SMALLEST_SIZE, most=1024)
     crop: float = setting(1.0, "the share of a picture's short side that is kept", least=0.1, most=1)
     ink: bool = setting(False, "read pictures as dark ink on white, as for Omniglot")
     features: str = setting("pooled", "pool the backbone's map, or keep all of it", choices=("pooled", "map"))
@@ -58,6 +60,17 @@ class MethodSpec:
         16.0, "the temperature of FEAT's contrastive loss", positive=True
     )
 
+    # Keywords only, so that they move none of `Config`'s positional arguments.
+    pooling: str = setting(
+        "own",
+        "the backbone's own (Conv4's is a max), or an average",
+        choices=("own", "average"),
+        keyword_only=True,
+    )
+    mirror: bool = setting(
+        False, "outside training, average each picture's features with its mirror image's", keyword_only=True
+    )
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
@@ -66,6 +79,11 @@ class MethodSpec:
     @property
     def framing(self) -> Framing:
         return Framing(self.size, self.crop)
+
+    @property
+    def reading(self) -> tuple[str | int | bool, ...]:
+        """With the backbone's weights, all that decides the features of a framed picture."""
+        return self.backbone, self.size, self.ink, self.features, self.pooling, self.mirror
 
     def _refuse_senseless_combinations(self) -> None:
         if self.views == 1 and self.consistency != "none":
@@ -77,6 +95,8 @@ class MethodSpec:
             raise UserError(
                 "CEAM attends to another episode, but --views is 1. Pass --views 2, or --attention intra."
             )
+        if self.mirror and self.features == "map":
+            raise UserError("--mirror averages pooled features. Drop it, or pass --features pooled.")
         if self.contrastive_weight and self.attention == "none":
             raise UserError(
                 "The contrastive loss trains the attention block, and there is none. "

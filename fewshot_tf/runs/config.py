@@ -8,7 +8,7 @@ from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.layers.heads import HEADS
 from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.methods.settings import flag_of, setting
-from fewshot_tf.methods.spec import MethodSpec
+from fewshot_tf.methods.spec import SMALLEST_SIZE, MethodSpec
 from pipelines.episode import EpisodeShape
 from pipelines.errors import UserError
 
@@ -41,7 +41,7 @@ class Config(MethodSpec):
     init: str = setting("", "starting backbone: a run folder, a .keras or a PyTorch .safetensors file")
     pretrain_steps: int = setting(1000, "steps of supervised pre-training; --init skips them")
     pretrain_batch: int = setting(128, "pictures in a pre-training step, over all devices", least=2)
-    pretrain_learning_rate: float = setting(3e-3, "Adam's peak rate in pre-training", positive=True)
+    pretrain_learning_rate: float = setting(3e-3, "the peak rate in pre-training", positive=True)
     pretrain_augment: str = setting("strong", "augmentation in pre-training", choices=AUGMENTATIONS)
 
     steps: int = setting(1000, "steps of meta-training; 0 tests the starting weights")
@@ -68,6 +68,11 @@ class Config(MethodSpec):
     )
     xla: str = setting("auto", "compile the step; auto does so on one GPU", choices=("auto", "on", "off"))
     cpu_devices: int = setting(0, "train on this many logical CPU devices", most=64)
+
+    # New settings go last, where they move no positional argument.
+    pretrain_optimizer: str = setting("adam", "muon learns more in a step", choices=("adam", "muon"))
+    pretrain_size: int = setting(0, "pre-training starts at this size and grows to --size; 0 is --size")
+    pretrain_validate_every: int = setting(0, "--validate-every for pre-training; 0 is the same")
 
     @property
     def leaking(self) -> bool:
@@ -114,6 +119,12 @@ class Config(MethodSpec):
             )
         if self.init and self.pretrain_steps:
             raise UserError("--init skips pre-training. Drop --pretrain-steps, or drop --init.")
+        if self.pretrain_size and BACKBONES[self.backbone].pretrained:
+            raise UserError(f"{self.backbone} comes trained at its own size. Drop --pretrain-size.")
+        if self.pretrain_size and not SMALLEST_SIZE <= self.pretrain_size <= self.size:
+            raise UserError(
+                f"--pretrain-size must be at least {SMALLEST_SIZE}, and at most --size, {self.size}."
+            )
         if self.freeze_backbone:
             self._refuse_pointless_freezing()
 

@@ -5,6 +5,7 @@ import keras
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.runs.config import Config
 from fewshot_tf.training.devices import Devices
+from fewshot_tf.training.muon import ConvolutionMuon
 
 PRETRAIN_WEIGHT_DECAY, PRETRAIN_WARMUP_SHARE = 0.05, 0.05
 TORCH_EPSILON = 1e-8
@@ -12,13 +13,8 @@ schedules = keras.optimizers.schedules
 
 
 def compile_for_pretraining(classifier: Learner, config: Config, devices: Devices) -> None:
-    warmup, peak = round(PRETRAIN_WARMUP_SHARE * config.pretrain_steps), config.pretrain_learning_rate
-    rate = schedules.CosineDecay(
-        peak / 10, config.pretrain_steps - warmup, warmup_target=peak, warmup_steps=warmup
-    )
-    optimizer = keras.optimizers.AdamW(rate, weight_decay=PRETRAIN_WEIGHT_DECAY, epsilon=TORCH_EPSILON)
     classifier.backbone.training_dtype = devices.precision
-    classifier.compile(optimizer, seed=config.seed, jit_compile=devices.xla)
+    classifier.compile(_pretraining_optimizer(config), seed=config.seed, jit_compile=devices.xla)
 
 
 def compile_for_meta_training(model: Learner, config: Config, devices: Devices) -> None:
@@ -31,6 +27,18 @@ def compile_for_meta_training(model: Learner, config: Config, devices: Devices) 
         seed=config.seed,
         jit_compile=devices.xla,
     )
+
+
+def _pretraining_optimizer(config: Config) -> keras.Optimizer:
+    steps, peak = config.pretrain_steps, config.pretrain_learning_rate
+    shared = {"weight_decay": PRETRAIN_WEIGHT_DECAY, "epsilon": TORCH_EPSILON}
+    if config.pretrain_optimizer == "muon":
+        # Its steps have a fixed length, so it needs no warm-up; a straight fall leaves the last sizes a rate.
+        rate = schedules.PolynomialDecay(peak, steps, end_learning_rate=0.0)
+        return ConvolutionMuon(rate, momentum=0.9, adam_weight_decay=PRETRAIN_WEIGHT_DECAY, **shared)
+    warmup = round(PRETRAIN_WARMUP_SHARE * steps)
+    rate = schedules.CosineDecay(peak / 10, steps - warmup, warmup_target=peak, warmup_steps=warmup)
+    return keras.optimizers.AdamW(rate, **shared)
 
 
 def _optimizer(config: Config, start: float) -> keras.Optimizer:

@@ -1,10 +1,11 @@
 """One phase of training: `fit` from the last checkpoint, validate as it goes, end on the best weights."""
 
+import itertools
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +42,8 @@ class Phase:
     board: Board
     rate_flag: str
     team: Team
+    stage_starts: Collection[int] = ()
+    """The steps at which the batches change their shape. `dataset` is asked for one stage at a time."""
 
     def run(self) -> Progress:
         """Train what is left, and leave the best weights, perhaps the starting ones, in the learner."""
@@ -72,6 +75,14 @@ class Phase:
         return range(int(self.team.from_chief(np.array(done))), self.steps)
 
     def _fit(self, steps: range, *callbacks: keras.callbacks.Callback) -> None:
+        edges = sorted({steps.start, *(start for start in self.stage_starts if start in steps), steps.stop})
+        for first, stop in itertools.pairwise(edges):
+            self.learner.train_function = None  # or Keras would trace one graph for pictures of any size
+            self._fit_stage(range(first, stop), *callbacks)
+            if self.learner.stop_training:
+                break
+
+    def _fit_stage(self, steps: range, *callbacks: keras.callbacks.Callback) -> None:
         def restart_means(batch: int, logs: object) -> None:
             if (steps.start + batch + 1) % LOG_EVERY == 0:
                 self.learner.reset_metrics()

@@ -9,6 +9,7 @@ from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
 from fewshot_tf.runs.config import Config
 from pipelines.errors import UserError
+from pipelines.progress import log
 
 HUB_WEIGHTS = "model.safetensors"
 
@@ -34,4 +35,6 @@ def _copy_backbone(source: FewShotModel, model: FewShotModel, path: Path) -> Non
     if source.spec.ink != model.spec.ink:
         flag = "--ink" if source.spec.ink else "--no-ink"
         raise UserError(f"{path} was trained on differently scaled pictures. Pass {flag}.")
+    if source.spec.pooling != model.spec.pooling and model.spec.features == "pooled":
+        log.warning("%s was trained with --pooling %s, and this run is not.", path, source.spec.pooling)
     model.backbone.set_weights(source.backbone.get_weights())

@@ -8,6 +8,7 @@ from fewshot_tf.evaluation.features import weights_digest
 from fewshot_tf.methods.settings import flag_of
 from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
 from fewshot_tf.runs.folder import RunFolder
+from fewshot_tf.runs.growth import pretraining_sizes
 from fewshot_tf.training import optimizers
 from fewshot_tf.training.board import Board
 from fewshot_tf.training.checkpoints import Checkpoints, Progress
@@ -50,15 +51,22 @@ class Trainer:
             classes = len(self.records.classes_in("train"))
             classifier = PretrainingClassifier(self.model.backbone, config.size, classes)
             optimizers.compile_for_pretraining(classifier, config, self.devices)
+        sizes = pretraining_sizes(config)
+
+        def batches(steps: range) -> tf.data.Dataset:
+            size = sizes[max(first for first in sizes if first <= steps.start)]
+            return classification_dataset(
+                self.records, config.seed, steps, config.pretrain_batch, config.pretrain_augment, size
+            )
+
         return Phase(
             title="Pre-training",
             learner=classifier,
             steps=config.pretrain_steps,
-            dataset=lambda steps: classification_dataset(
-                self.records, config.seed, steps, config.pretrain_batch, config.pretrain_augment
-            ),
+            dataset=batches,
+            stage_starts=sizes,
             validate=self.validator.backbone,
-            validate_every=config.validate_every,
+            validate_every=config.pretrain_validate_every or config.validate_every,
             checkpoints=Checkpoints(self.folder.checkpoints, "pretrain"),
             board=Board(self.folder.tensorboard / "pretrain"),
             rate_flag="--pretrain-learning-rate",
