@@ -13,6 +13,7 @@ VERBS = {
     "evaluate": ("fewshot_tf.evaluate", "score runs, side by side on the same episodes"),
     "audit": ("fewshot_tf.audit", "look for leaks in a run's result"),
     "report": ("fewshot_tf.report", "write runs' tables and figures as one page"),
+    "reproduce": ("fewshot_tf.reproduce", "run a paper's table, and print ours beside it"),
     "tune": ("tuning.__main__", "search λ, T or other settings on validation classes"),
     "fit": ("fewshot_tf.fit", "make a classifier from a few photos a class"),
     "predict": ("fewshot_tf.predict", "label pictures with a classifier"),
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(metadata.version("fewshot-tf"))
     elif verb in ("-h", "--help"):
         print("usage: fewshot-tf COMMAND [--help]\n")
-        print(*(f"  {name:<10}{summary}" for name, (_, summary) in VERBS.items()), sep="\n")
+        print(*(f"  {name:<11}{summary}" for name, (_, summary) in VERBS.items()), sep="\n")
     else:
         print(f"error: {unknown_name('command', verb, VERBS)}", file=sys.stderr)
         return 2

@@ -10,7 +10,8 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from benchmarks.step.workloads import MATMUL_SIDE, WORKLOADS, conv4_flop, workload_config
+from benchmarks.step.workloads import MATMUL_SIDE, WORKLOADS, workload_config
+from fewshot_tf.reproduction.cost import training_flop
 from fewshot_tf.runs.folder import records_for
 from fewshot_tf.training.devices import choose_devices
 
@@ -92,7 +93,8 @@ def race(workload: str, flags: argparse.Namespace) -> None:
     for precision in sorted({c.precision for c in times if c.kind == "matmul"}):
         fastest = min(taken[0] for c, taken in times.items() if c[2:] == ("matmul", precision))
         rate = 2 * MATMUL_SIDE**3 / fastest
-        floor, title = conv4_flop(pictures, config.size) / rate, f"floor at {rate / 1e6:.0f} GFLOP/s"
+        floor = pictures * training_flop(config.backbone, config.size) / rate
+        title = f"floor at {rate / 1e6:.0f} GFLOP/s"
         print(f"  {title:<32}{precision:<10}{floor:6.0f} ms {'':<16}{floor / ours:5.2f}×")
 
 

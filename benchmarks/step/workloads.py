@@ -22,12 +22,6 @@ def workload_config(workload: str, data: str, **settings: Any) -> Config:
     return make_config(**WORKLOADS[workload], data=data, tasks=1, **settings)
 
 
-def conv4_flop(pictures: int, size: int) -> int:
-    """Forward, and the two gradients of each convolution; the pictures themselves need none."""
-    first = 2 * size**2 * 9 * 3 * 64 * 2
-    return pictures * (first + sum(2 * (size >> block) ** 2 * 9 * 64 * 64 * 3 for block in (1, 2, 3)))
-
-
 class Turns:
     """Call it after each step. It reports a turn's step times on stdout, then waits on stdin for the next."""
 

@@ -48,17 +48,13 @@ def _transforms(side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     def evaluation(terms: int) -> np.ndarray:
         return np.vstack([np.vander(POINTS[: points - 1], terms, increasing=True), np.eye(terms)[-1]])
 
-    to_points, from_points = (
-        np.zeros((points, tiles, tiles * tile + 2)),
-        np.zeros((tiles * tile, points, tiles)),
-    )
+    entering = np.zeros((points, tiles, tiles * tile + 2))
+    leaving = np.zeros((tiles * tile, points, tiles))
     for number in range(tiles):
         first = number * tile
-        to_points[:, number, first : first + points] = np.linalg.inv(evaluation(points)).T
-        from_points[first : first + tile, :, number] = evaluation(tile).T
+        entering[:, number, first : first + points] = np.linalg.inv(evaluation(points)).T
+        leaving[first : first + tile, :, number] = evaluation(tile).T
     # Columns left out here stand for the zeros around the map.
-    to_points, from_points = (
-        to_points[..., 1 : side + 1].reshape(-1, side),
-        from_points[:side].reshape(side, -1),
-    )
+    to_points = entering[..., 1 : side + 1].reshape(-1, side)
+    from_points = leaving[:side].reshape(side, -1)
     return to_points.astype(np.float32), evaluation(3).astype(np.float32), from_points.astype(np.float32)

@@ -1,12 +1,15 @@
 """`Config`'s fields as flags."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.methods.settings import flag_of
+from fewshot_tf.reproduction.budgets import full_recipe
 from fewshot_tf.runs.defaults import FIELDS
-from fewshot_tf.runs.recipes import read_recipe
+from fewshot_tf.runs.recipes import overridden, read_recipe, shipped
+from pipelines.errors import UserError
 
 COMMON = (
     "data",
@@ -25,7 +28,7 @@ COMMON = (
 
 def add_config_flags(parser: Parser) -> None:
     parser.add_argument(
-        "--config", metavar="TOML", help="a recipe file or a shipped recipe's name; flags win"
+        "--config", metavar="TOML", help="a recipe: a file, a name or TABLE/ROW/COLUMN; flags win"
     )
     common = parser.add_argument_group("main settings")
     others = parser.add_argument_group(
@@ -47,7 +50,13 @@ def add_config_flags(parser: Parser) -> None:
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The recipe's settings, overridden by the flags."""
     flags = {name: value for name in FIELDS if (value := getattr(arguments, name)) is not None}
-    recipe = read_recipe(arguments.config) if arguments.config else {}
-    if flags.get("init"):
-        recipe.pop("pretrain_steps", None)
-    return recipe | flags
+    return overridden(_recipe(arguments.config, flags) if arguments.config else {}, flags)
+
+
+def _recipe(name: str, flags: dict[str, Any]) -> dict[str, Any]:
+    if name.lower().partition("/")[0] not in shipped("tables") or Path(name).is_file():
+        return read_recipe(name)
+    benchmark, settings = full_recipe(name.lower())
+    if "data" not in flags:
+        raise UserError(f"{name} needs its pictures. Add --data {benchmark}:PATH.")
+    return settings

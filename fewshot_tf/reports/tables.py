@@ -62,7 +62,9 @@ def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, A
         "agreement": lambda r: "{mean:.2f} ± {ci95:.2f}".format(**r["agreement"]) if "agreement" in r else "",
         "training": lambda r: "" if r.get("poor_share") else budget_in_words(r["budget"]),
     }
-    return _table(f"{setting}: {episodes_in_words(summary)}; per cent, with 95% intervals", columns, results)
+    return filled_table(
+        f"{setting}: {episodes_in_words(summary)}; per cent, with 95% intervals", columns, results
+    )
 
 
 def _differences(caption: str, differences: list[dict[str, Any]]) -> Table:
@@ -76,7 +78,7 @@ def _differences(caption: str, differences: list[dict[str, Any]]) -> Table:
             ("better" if d["points"] > 0 else "worse") if d["clear"] else "cannot be told apart"
         ),
     }
-    return _table(caption, columns, differences)
+    return filled_table(caption, columns, differences)
 
 
 def _poor_shots(entry: dict[str, Any]) -> str:
@@ -85,7 +87,8 @@ def _poor_shots(entry: dict[str, Any]) -> str:
     return f"{entry['poor_share']:.0%} {entry['poor_kind']}"
 
 
-def _table(caption: str, columns: dict[str, Callable[[Any], str]], entries: Sequence[Any]) -> Table:
+def filled_table(caption: str, columns: dict[str, Callable[[Any], str]], entries: Sequence[Any]) -> Table:
+    """A line for each entry, without the columns that stay empty."""
     filled = {title: cells for title, cell in columns.items() if any(cells := [cell(e) for e in entries])}
     return Table(caption, list(filled), [list(row) for row in zip(*filled.values(), strict=True)])
 

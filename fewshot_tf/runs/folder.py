@@ -21,12 +21,16 @@ RUN_FORMAT = RESULTS_FORMAT = 1
 LOCK = ".lock"
 
 
+class Busy(UserError):
+    """Another process holds the folder."""
+
+
 class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.config_file, self.results_file = self.path / "config.json", self.path / "results.json"
         self.checkpoints, self.tensorboard = self.path / "checkpoints", self.path / "tensorboard"
-        self.saved_model = self.path / "saved_model"
+        self.saved_model, self.episodes_file = self.path / "saved_model", self.path / "episodes.json"
 
     @contextmanager
     def claimed(self, wait: bool = False) -> Iterator[None]:
@@ -36,7 +40,7 @@ class RunFolder:
         try:
             held = FileLock(self.path / LOCK).acquire(blocking=wait)
         except Timeout as error:
-            raise UserError(
+            raise Busy(
                 f"Another process is using {self.path}. Wait for it to end, or choose another --out."
             ) from error
         with held:
@@ -122,6 +126,9 @@ class Run(RunFolder):
                 "be the same. Restore it, or name it with --data to use it as it is now."
             )
         return records
+
+    def episode_accuracies(self) -> list[float]:
+        return read_versioned_json(self.episodes_file, RESULTS_FORMAT)["accuracies"]
 
     def trained_on(self, records: Records) -> bool:
         return records.digest == self.stored()["digests"]["data"]

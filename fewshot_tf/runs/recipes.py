@@ -14,26 +14,43 @@ RECIPE_FORMAT = 1
 LARGEST_RECIPE_BYTES = 1_000_000
 
 
-def shipped_recipes() -> dict[str, Path]:
-    folder = Path(str(resources.files("fewshot_tf") / "recipes"))
+def shipped(kind: str = "") -> dict[str, Path]:
+    """The package's own recipes by name, or its "tables" or "budgets"."""
+    folder = Path(str(resources.files("fewshot_tf") / "recipes" / kind))
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def read_recipe(name: str | Path) -> dict[str, Any]:
-    """The checked settings of a file, or of a shipped recipe. Keys are spelt like flags or like fields."""
-    path = _find(str(name))
+    """The checked settings of a file or a shipped recipe, over those of the shipped one that it `extends`."""
+    path = find_toml(str(name), "recipe", "--config")
     table = read_toml(path)
-    settings: dict[str, Any] = {}
     try:
-        for key, value in table.items():
-            if isinstance(value, dict):
-                raise UserError(f"Recipes have no sections. Remove the line [{key}].")
-            field = field_name(key)
-            if field in settings:
-                raise UserError(f"'{field}' is set twice. Keep one.")
-            settings[field] = checked_setting(field, value)
+        settings: dict[str, Any] = {}
+        for key in [key for key in table if field_name(key) == "extends"]:
+            if (base := str(table.pop(key)).strip().lower()) not in shipped():
+                raise unknown_name("shipped recipe", base, shipped())
+            settings = read_recipe(shipped()[base])
+        return overridden(settings, checked_settings(table))
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
+
+
+def overridden(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Starting weights among the changes take the place of the pre-training."""
+    dropped = "pretrain_steps" if changes.get("init") else ""
+    return {name: value for name, value in settings.items() if name != dropped} | changes
+
+
+def checked_settings(table: dict[str, Any]) -> dict[str, Any]:
+    """Keys are spelt like flags or like fields."""
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            raise UserError(f"Recipes have no sections. Remove the line [{key}].")
+        field = field_name(key)
+        if field in settings:
+            raise UserError(f"'{field}' is set twice. Keep one.")
+        settings[field] = checked_setting(field, value)
     return settings
 
 
@@ -68,12 +85,12 @@ def read_toml(path: Path) -> dict[str, Any]:
     return table
 
 
-def _find(name: str) -> Path:
-    path, shipped = Path(name).expanduser(), shipped_recipes()
+def find_toml(name: str, what: str, flag: str, kind: str = "") -> Path:
+    path, ours = Path(name).expanduser(), shipped(kind)
     if path.is_file():
         return path
-    if name in shipped:
-        return shipped[name]
+    if name.lower() in ours:
+        return ours[name.lower()]
     if path.suffix or len(path.parts) > 1:
-        raise UserError(f"There is no recipe file {path}. Check the path after --config.")
-    raise unknown_name("recipe", name, shipped)
+        raise UserError(f"There is no {what} file {path}. Check the path after {flag}.")
+    raise unknown_name(what, name, ours)

@@ -19,18 +19,25 @@ def train_run(config: Config, out: str | PathLike[str]) -> dict[str, Any]:
 
     Called again with the same arguments, it resumes. Of several workers, all but the chief return `{}`.
     """
-    folder, cluster = RunFolder(out), read_cluster()
+    return run_unless_finished(config, RunFolder(out))
+
+
+def run_unless_finished(
+    config: Config, folder: RunFolder, export: bool = True, wait: bool = False
+) -> dict[str, Any]:
+    """`export` adds the SavedModel, and `wait` waits for a process that holds the folder."""
+    cluster = read_cluster()
     folder.refuse_if_foreign()
     folder.resumable(config)
     refuse_missing_init(config)
     records = records_for(config)
     samplers = make_samplers(config, records)
-    with folder.claimed() if cluster.is_chief else nullcontext():
+    with folder.claimed(wait) if cluster.is_chief else nullcontext():
         config = folder.resumable(config)
         folder.refuse_changed("data", records.digest, f"--data {config.data}")
-        if cluster.workers == 1 and _is_finished(folder, config):  # other workers would wait for ever
+        if cluster.workers == 1 and _is_finished(folder, config, export):  # other workers would wait for ever
             log.info("%s is already finished.", folder.path)
-            return Run(out).results
+            return Run(folder.path).results
         if config.leaking:
             log.warning(LEAKING)
 
@@ -40,7 +47,7 @@ def train_run(config: Config, out: str | PathLike[str]) -> dict[str, Any]:
 
         with plain_cluster_errors(cluster):
             trainer = Trainer(config, records, samplers, folder)
-            results = train_and_test(trainer)
+            results = train_and_test(trainer, export)
             trainer.team.wait_for_chief()
         return results
 
@@ -50,7 +57,7 @@ def refuse_missing_init(config: Config) -> None:
         raise UserError(f"There is no {config.init}. Check the path after --init.")
 
 
-def _is_finished(folder: RunFolder, config: Config) -> bool:
+def _is_finished(folder: RunFolder, config: Config, export: bool) -> bool:
     if not (folder.results_file.exists() and folder.stored_config().steps == config.steps):
         return False
     from fewshot_tf.methods.model_file import load_model
@@ -59,4 +66,4 @@ def _is_finished(folder: RunFolder, config: Config) -> bool:
         load_model(Run(folder.path).path)
     except UserError:
         return False
-    return config.leaking or folder.saved_model.exists()
+    return config.leaking or not export or folder.saved_model.exists()

@@ -16,7 +16,7 @@ from fewshot_tf.training.trainer import Trainer
 from pipelines.storage import replacing, write_json
 
 
-def train_and_test(trainer: Trainer) -> dict[str, Any]:
+def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     """Run both phases, test the chosen weights once, and store the model and the results."""
     config, folder = trainer.config, trainer.folder
     untrained = plain_copy(trainer.model) if config.pretrain_steps else None
@@ -58,7 +58,8 @@ def train_and_test(trainer: Trainer) -> dict[str, Any]:
         "history": {"pretraining": pretraining.history, "meta_training": meta_training.history},
     }
     save_model(model, folder.path / MODEL_FILE)
-    if not config.leaking:
+    write_json(folder.episodes_file, {"format": RESULTS_FORMAT, "accuracies": scores.round(4).tolist()})
+    if export and not config.leaking:
         with replacing(folder.saved_model) as partial:
             write_saved_model(model, partial)
     write_json(folder.results_file, results)  # last, since it marks the run as finished

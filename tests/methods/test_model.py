@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from fewshot_tf import FewShotModel, UserError, load_model
+from fewshot_tf import FewShotModel, UserError, load_model, make_config
 from fewshot_tf.layers.consistency import consistency_loss
 from fewshot_tf.methods.model_file import save_model
 from fewshot_tf.methods.spec import MethodSpec
@@ -93,3 +93,13 @@ def test_newer_and_damaged_files_are_refused(tmp_path):
     (tmp_path / "model.keras").write_bytes(b"PK half a file")
     with pytest.raises(UserError, match="damaged"):
         load_model(tmp_path)
+
+
+def test_mirrored_features_are_the_mean_of_a_picture_and_its_mirror_image():
+    plain, mirrored = (FewShotModel(make_config(size=32, pooling="average", mirror=m)) for m in (False, True))
+    mirrored.restore(plain.snapshot())
+    pictures = np.random.default_rng(0).uniform(0, 255, (2, 32, 32, 3)).astype("float32")
+    both = [plain.backbone(view).numpy().mean((1, 2)) for view in (pictures, pictures[:, :, ::-1])]
+    assert np.abs(both[0] - both[1]).max() > 1e-4
+    np.testing.assert_allclose(plain.embed(pictures), both[0], atol=1e-6)
+    np.testing.assert_allclose(mirrored.embed(pictures), np.mean(both, 0), atol=1e-6)

@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from fewshot_tf import UserError, make_config
-from fewshot_tf.runs.recipes import read_recipe, shipped_recipes, write_recipe
+from fewshot_tf.runs.recipes import read_recipe, shipped, write_recipe
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,8 @@ from fewshot_tf.runs.recipes import read_recipe, shipped_recipes, write_recipe
         ({"method": "protonet", "head": "tim", "steps": 5}, "--steps 0"),
         ({"shot": 5, "labelled": 0.5}, "not a whole number of pictures"),
         ({"init": "w.safetensors", "pretrain_steps": 5}, "--init skips"),
+        ({"pretrain_size": 32}, "at most --size, 28"),
+        ({"method": "proto", "mirror": True}, "averages pooled features"),
         ({"freeze_backbone": True, "pretrain_steps": 0}, "random weights"),
         ({"method": "protonet", "freeze_backbone": True, "steps": 5}, "nothing to train"),
     ],
@@ -73,17 +75,23 @@ def test_recipes_as_people_type_them(tmp_path, text):
         (b"dropout = 0,5", "decimals with a point"),
         (b"[train]\nsteps = 5", r"Remove the line \[train\]"),
         (b"train_way = 5\ntrain-way = 6", "set twice"),
+        (b"extends = 'melr-papr'", "Did you mean 'melr-paper'"),
         (b"format = 2", "Upgrade"),
         (b"format = 'one'", "whole number"),
         ("steps = 5".encode("utf-16"), "UTF-8"),
         (b"#" * 1_000_001, "too large"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_recipes_are_named(tmp_path, content, message):
     (tmp_path / "r.toml").write_bytes(content)
     with pytest.raises(UserError, match=f"r.toml.*{message}"):
         read_recipe(tmp_path / "r.toml")
+
+
+def test_a_recipe_extends_a_shipped_one(tmp_path):
+    (tmp_path / "r.toml").write_text("steps = 7\nExtends = 'MELR-paper'")
+    assert read_recipe(tmp_path / "r.toml") == read_recipe("melr-paper") | {"steps": 7}
 
 
 def test_a_written_recipe_reads_back(tmp_path):
@@ -92,7 +100,7 @@ def test_a_written_recipe_reads_back(tmp_path):
     assert make_config(**read_recipe(tmp_path / "r.toml")) == config
 
 
-@pytest.mark.parametrize("name", shipped_recipes())
+@pytest.mark.parametrize("name", shipped())
 def test_shipped_recipes_load(name):
     settings = read_recipe(name)
     assert make_config(**settings).method == settings["method"]

@@ -73,7 +73,7 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(tmp_path, matche
 
 
 def test_a_killed_worker_costs_only_the_steps_since_the_checkpoint(tmp_path, last_weights):
-    more = "--pretrain-steps 4 --pretrain-batch 8 --steps 90 --validate-every 30"
+    more = "--pretrain-steps 4 --pretrain-batch 8 --pretrain-optimizer muon --steps 90 --validate-every 30"
     broken, unbroken = (flags(tmp_path / name, more) for name in ("broken", "unbroken"))
     with starting_in_private_network() as start:
         chief, other = start_workers(start, broken, broken)

@@ -3,12 +3,14 @@ import json
 import os
 import shutil
 import signal
+import zipfile
 
 import numpy as np
 import pytest
 
 from fewshot_tf import load_model, train
 from fewshot_tf.runs.folder import RunFolder
+from fewshot_tf.training import trainer
 from tests.processes import finished, starting, wait_until
 
 
@@ -82,3 +84,42 @@ def test_two_processes_cannot_share_a_folder(copied, tiny_flags, in_new_process)
     with RunFolder(copied).claimed():
         second = in_new_process("train", *tiny_flags, "--out", copied)
     assert second.returncode == 2 and "Another process is using" in second.stderr
+
+
+def test_growing_pictures_resume_exactly_with_muon(tiny_flags, tmp_path, last_weights, monkeypatch):
+    more = "--size 32 --pretrain-size 16 --pretrain-steps 10 --pretrain-optimizer muon --steps 0 --out"
+    flags, seen = [*tiny_flags, *more.split()], []
+
+    def batches(records, seed, steps, *rest, real=trainer.classification_dataset):
+        dataset = real(records, seed, steps, *rest)
+        seen.append((steps, dataset.element_spec[0].shape[1]))
+        return dataset
+
+    monkeypatch.setattr(trainer, "classification_dataset", batches)
+    assert train.main([*flags, str(tmp_path / "unbroken")]) == 0
+    broken = shutil.copytree(tmp_path / "unbroken", tmp_path / "broken")
+    (broken / "results.json").unlink()
+    max((broken / "checkpoints").glob("pretrain-*")).unlink()
+    assert train.main([*flags, str(broken)]) == 0
+    assert seen == [(range(8), 16), (range(8, 10), 32), (range(9, 10), 32)]
+    np.testing.assert_equal(*(last_weights(run, "pretrain") for run in (broken, tmp_path / "unbroken")))
+
+
+def test_a_run_from_before_later_settings_opens_and_goes_on(copied, tiny_flags):
+    later = ("pooling", "mirror", "pretrain_optimizer", "pretrain_size", "pretrain_validate_every")
+    expected = load_model(copied).snapshot()
+    stored = json.loads((copied / "config.json").read_text())
+    stored["config"] = {name: value for name, value in stored["config"].items() if name not in later}
+    (copied / "config.json").write_text(json.dumps(stored))
+    (copied / "episodes.json").unlink()
+    with zipfile.ZipFile(copied / "model.keras") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    options = json.loads(members["config.json"])
+    for name in later[:2]:
+        del options["config"]["spec"][name]
+    with zipfile.ZipFile(copied / "model.keras", "w") as archive:
+        for name, content in (members | {"config.json": json.dumps(options)}).items():
+            archive.writestr(name, content)
+    np.testing.assert_equal(load_model(copied).snapshot(), expected)
+    assert train.main([*tiny_flags, "--steps", "7", "--out", str(copied)]) == 0
+    assert [entry["step"] for entry in outcome(copied)[0]["history"]["meta_training"]] == [0, 3, 6, 7]

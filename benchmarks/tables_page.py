@@ -1,0 +1,45 @@
+"""Write docs/tables.md from the result files in docs/results.
+
+python -m benchmarks.tables_page [FOLDER]    FOLDER holds newer result files of `reproduce`, to copy in first
+"""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from fewshot_tf.reproduction.budgets import DEFAULT_BUDGET, read_budget
+from fewshot_tf.reproduction.printing import reproduction_text
+from fewshot_tf.reproduction.results import REPRODUCTION_FORMAT
+from fewshot_tf.reproduction.tables import read_table
+from fewshot_tf.runs.recipes import shipped
+from pipelines.storage import read_versioned_json, write_text
+
+DOCS = Path(__file__).parent.parent / "docs"
+PAGE, RESULTS = DOCS / "tables.md", DOCS / "results"
+OPENING = """# Tables
+
+<!-- Written by `python -m benchmarks.tables_page`. -->
+
+Each section is the output of `fewshot-tf reproduce TABLE` on the `cpu` budget.
+[Reproducing](reproducing.md) explains the columns, and [Results](results.md) says what they show."""
+
+
+def stored_results(table: str) -> dict[str, Any]:
+    file = RESULTS / f"{table}.json"
+    return read_versioned_json(file, REPRODUCTION_FORMAT) if file.exists() else {"cells": {}}
+
+
+def page_text() -> str:
+    budget = read_budget(DEFAULT_BUDGET)
+    sections = [
+        f"## {name}\n\n{reproduction_text(read_table(name), budget, stored_results(name), 'markdown')}"
+        for name in shipped("tables")
+    ]
+    return "\n\n".join([OPENING, *sections]) + "\n"
+
+
+if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        shutil.copytree(folder, RESULTS, dirs_exist_ok=True)
+    write_text(PAGE, page_text())

@@ -1,0 +1,89 @@
+"""Published against measured, as tables."""
+
+from collections import defaultdict
+from typing import Any
+
+from fewshot_tf.reports.tables import STYLES, Table, filled_table
+from fewshot_tf.reproduction.budgets import FULL_BUDGET, Budget, Plan, read_budget
+from fewshot_tf.reproduction.cost import estimated_hours
+from fewshot_tf.reproduction.tables import PaperTable
+
+NOT_RUN = "not run"
+ORDER_TITLES = {"": "measured", "class-order": "class order [LEAKING]"}
+LEAK_NOTE = "In class order, position tells the label, so that column is no few-shot accuracy."
+
+Line = list[Plan]
+"""A row and column of the paper's table: one cell, or one for each order of the queries."""
+
+
+def reproduction_text(table: PaperTable, budget: Budget, results: dict[str, Any], style: str) -> str:
+    render, note = STYLES[style]
+    plans, measured = [budget.plan(cell) for cell in table.cells], results["cells"]
+    lines: dict[tuple[str, str], Line] = defaultdict(list)
+    for plan in plans:
+        lines[plan.cell.row, plan.cell.column].append(plan)
+    # Inductive and transductive results never share a column.
+    blocks: dict[tuple[bool, int], list[Line]] = defaultdict(list)
+    for line in lines.values():
+        blocks[line[0].cell.transductive, len(line)].append(line)
+    notes = [text for plan in plans if not plan.skip for text in plan.notes]
+    notes += [LEAK_NOTE for plan in plans if plan.cell.order]
+    tables = [_block(table.title, blocks[key], measured) for key in sorted(blocks)]
+    return "\n\n".join([*map(render, tables), *map(note, dict.fromkeys(notes))])
+
+
+def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> Table:
+    first, full = lines[0], read_budget(FULL_BUDGET)
+
+    def result(line: Line, place: int = 0) -> dict[str, Any]:
+        return measured.get(line[place].cell.name, {})
+
+    columns = {
+        "method": lambda line: line[0].cell.row,
+        "setting": lambda line: line[0].cell.column,
+        "published": lambda line: line[0].cell.published,
+        **{
+            ORDER_TITLES.get(plan.cell.order, plan.cell.order): lambda line, place=place: _accuracy(
+                result(line, place)
+            )
+            for place, plan in enumerate(first)
+        },
+        "paired difference": lambda line: _difference(result(line), line[0].cell.minus),
+        "training": lambda line: (
+            " or ".join(
+                dict.fromkeys(_training(found) for n in range(len(line)) if (found := result(line, n)))
+            )
+            or f"not run in full: about {_hours(estimated_hours(full.plan(line[0].cell).configs[0]))} h"
+        ),
+    }
+    counts = sorted(
+        {measured[p.cell.name]["episodes"] for line in lines for p in line if p.cell.name in measured}
+    )
+    episodes = f" over {' or '.join(f'{count:,}' for count in counts)} episodes" if counts else ""
+    setting = "Transductive" if first[0].cell.transductive else "Inductive"
+    return filled_table(f"{title}. {setting}; per cent, with 95% intervals{episodes}", columns, lines)
+
+
+def _accuracy(result: dict[str, Any]) -> str:
+    return "{accuracy:.2f} ± {ci95:.2f}".format(**result) if result else NOT_RUN
+
+
+def _difference(result: dict[str, Any], minus: str) -> str:
+    if not (difference := result.get("difference")):
+        return ""
+    seeds = "" if difference["seed_ci95"] is None else " (seeds ± {seed_ci95:.2f})".format(**difference)
+    return "{points:+.2f} ± {ci95:.2f}".format(**difference) + f"{seeds} from {minus}"
+
+
+def _training(result: dict[str, Any]) -> str:
+    seeds, steps = len(result["runs"]), result["steps"]
+    stages = [f"{result['pretrain_steps']:,}" if result["pretrain_steps"] else "", f"{steps:,}"]
+    frozen = " frozen" if result["frozen"] and steps else ""
+    minutes = f"{(result['pretrain_seconds'] + result['seconds']) / 60:.0f} min"
+    return f"{' + '.join(filter(None, stages))}{frozen} steps, {minutes}" + (
+        f", {seeds} seeds" if seeds > 1 else ""
+    )
+
+
+def _hours(hours: float) -> str:
+    return f"{float(f'{hours:.2g}'):,g}"
