@@ -4,11 +4,15 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import tables_page
+from fewshot_tf import Classifier, make_config
 from fewshot_tf import __main__ as dispatcher
-from fewshot_tf import make_config
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.methods.registry import METHODS
-from fewshot_tf.runs.recipes import read_recipe
+from fewshot_tf.reproduction.budgets import read_budget
+from fewshot_tf.reproduction.jobs import jobs_of
+from fewshot_tf.reproduction.tables import read_table
+from fewshot_tf.runs.recipes import read_recipe, shipped
 from tests.synthetic import blotches
 
 ROOT = Path(__file__).parent.parent
@@ -28,18 +32,45 @@ def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys):
     assert re.search(expected, capsys.readouterr().out)
 
 
-def test_the_readmes_five_lines_run(hub_file, tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def photos(hub_file, tmp_path, monkeypatch):
     hub_file("dinov2-small")
     monkeypatch.chdir(tmp_path)
-    for name, colour in {
-        "photos/tomato/1.jpg": "red",
-        "photos/lime/1.jpg": "lime",
-        "new.jpg": "lime",
+    for colour, names in {
+        "red": ["photos/tomato/1.jpg", "a1.jpg", "a2.jpg"],
+        "lime": ["photos/lime/1.jpg", "new.jpg", "limes/1.jpg", "new-photos/1.jpg"],
+        "yellow": ["p1.jpg"],
     }.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        blotches(colour, len(name)).save(name)
+        for seed, name in enumerate(names):
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            blotches(colour, seed).save(name)
+
+
+def test_the_readmes_five_lines_run(photos, capsys):
     exec(*blocks("README.md", "python"), {})
     assert capsys.readouterr().out.startswith("lime (")
+
+
+def test_the_classifiers_example_runs(photos, capsys):
+    exec(*blocks("classifier.md", "python"), {})
+    assert "1.jpg lime " in capsys.readouterr().out
+
+
+def test_the_example_budget_loads(tmp_path):
+    (tmp_path / "b.toml").write_text(*blocks("reproducing.md", "toml"))
+    plan = read_budget(str(tmp_path / "b.toml")).plan(read_table("melr-2").cells[-1])
+    assert [(config.pretrain_steps, config.freeze_backbone) for config in plan.configs] == [(50_000, True)] * 3
+
+
+def test_the_tables_are_those_of_the_result_files():
+    assert tables_page.PAGE.read_text() == tables_page.page_text(), "Run python -m benchmarks.tables_page"
+
+
+@pytest.mark.parametrize("table", shipped("tables"))
+def test_the_result_files_come_from_todays_recipes(table):
+    budget, stored = read_budget("cpu"), tables_page.stored_results(table)["cells"]
+    names = {cell.name: [job.name for job in jobs_of(budget.plan(cell))] for cell in read_table(table).cells}
+    assert {name: list(cell["runs"]) for name, cell in stored.items()} == {n: names[n] for n in stored}
 
 
 def test_the_example_recipe_loads(tmp_path):

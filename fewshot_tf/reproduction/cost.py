@@ -6,8 +6,8 @@ from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.growth import pretraining_sizes
 
-# About what two recent CPU cores sustain over a whole run in bfloat16.
-FLOP_PER_HOUR = 300e9 * 3600
+# What two Zen 5 cores sustain in bfloat16, by `benchmarks.step`.
+FLOP_PER_HOUR = 180e9 * 3600
 
 
 def training_flop(backbone: str, size: int) -> int:
