@@ -59,7 +59,9 @@ def test_the_classifiers_example_runs(photos, capsys):
 def test_the_example_budget_loads(tmp_path):
     (tmp_path / "b.toml").write_text(*blocks("reproducing.md", "toml"))
     plan = read_budget(str(tmp_path / "b.toml")).plan(read_table("melr-2").cells[-1])
-    assert [(config.pretrain_steps, config.freeze_backbone) for config in plan.configs] == [(50_000, True)] * 3
+    assert [(config.pretrain_steps, config.freeze_backbone) for config in plan.configs] == [
+        (50_000, True)
+    ] * 3
 
 
 def test_the_tables_are_those_of_the_result_files():

@@ -60,11 +60,11 @@ def test_a_table_shares_one_pretraining_and_prints_published_beside_measured(don
     assert "over 30 episodes" in lines[0] and any("no benchmark figures" in line for line in lines)
 
 
-def test_its_figures_are_those_of_evaluate_and_of_scipy(done, tmp_path):
+def test_its_figures_are_those_of_evaluate_and_of_scipy(done, capsys):
     own, centred = (cells(done)[f"melr-6/{row}/1shot"] for row in ("support-to-all", "centred"))
     runs = [str(done / "runs" / name) for name in (*centred["runs"], *own["runs"])]
-    assert evaluate.main([*runs, "--episodes", "30", "--json", str(tmp_path / "e.json")]) == 0
-    summary = json.loads((tmp_path / "e.json").read_text())
+    assert evaluate.main([*runs, "--episodes", "30", "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
     for key in ("accuracy", "ci95"):
         assert summary["results"][1][key] == pytest.approx(own[key], abs=1e-3)
     for key in ("points", "ci95"):

@@ -68,9 +68,11 @@ def turn(process: subprocess.Popen[str], steps: int | None) -> float:
 
 
 def race(workload: str, flags: argparse.Namespace) -> None:
-    config = workload_config(workload, flags.data)
+    config = workload_config(workload, flags.data, precision=flags.precision)
     records_for(config)
-    everyone = contestants(workload, choose_devices(config).precision)
+    everyone = [
+        c for c in contestants(workload, choose_devices(config).precision) if c.kind not in flags.without
+    ]
     processes = {c: start(c, workload, flags) for c in everyone if flags.torch or c.framework == "keras"}
     try:
         for process in processes.values():
@@ -103,6 +105,9 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(WORKLOADS)}")
     parser.add_argument("--torch", metavar="PYTHON", help="an interpreter that has PyTorch and this project")
     parser.add_argument("--data", default="demo")
+    parser.add_argument("--precision", default="auto", choices=("auto", "float32", "bfloat16"))
+    slow = ("compiled", "feat", "plain", "preloaded")
+    parser.add_argument("--without", nargs="+", default=(), choices=slow, help="contestants to leave out")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=5)
     flags = parser.parse_args()

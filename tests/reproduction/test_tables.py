@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from fewshot_tf import FewShotModel, UserError, make_config, train
 from fewshot_tf.backbones import make_backbone
+from fewshot_tf.evaluation import features
 from fewshot_tf.reproduction.budgets import full_recipe, read_budget
 from fewshot_tf.reproduction.cost import estimated_hours, training_flop
 from fewshot_tf.reproduction.jobs import Job, jobs_of
@@ -43,7 +44,8 @@ def out(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_each_kind_of_recipe_trains_and_is_as_its_table_says(name, out):
+def test_each_kind_of_recipe_trains_and_is_as_its_table_says(name, out, monkeypatch):
+    monkeypatch.setattr(features, "CENTRE_SAMPLE", 16)  # most of a ResNet's time would go there
     (job,) = jobs_of(KINDS[name])
     assert run_jobs([job], {"demo": "demo"}, out) == {}
     results = Run(job.folder(out).path).results
