@@ -72,7 +72,7 @@ def _difference(result: dict[str, Any], minus: str) -> str:
     if not (difference := result.get("difference")):
         return ""
     seeds = "" if difference["seed_ci95"] is None else " (seeds ± {seed_ci95:.2f})".format(**difference)
-    return "{points:+.2f} ± {ci95:.2f}".format(**difference) + f"{seeds} from {minus}"
+    return "{points:+z.2f} ± {ci95:.2f}".format(**difference) + f"{seeds} from {minus}"
 
 
 def _training(result: dict[str, Any]) -> str:
