@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks import tables_page
-from fewshot_tf import make_config
 from fewshot_tf import __main__ as dispatcher
+from fewshot_tf import make_config
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.reproduction.budgets import read_budget
