@@ -26,7 +26,7 @@ class Conv4(Backbone):
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         for block in self.blocks:
             # Pooling first gives the same values, and leaves ReLU a quarter of the data.
-            inputs = tf.nn.relu(block(inputs, training=training, pool=True))
+            inputs = tf.nn.relu(tf.nn.max_pool2d(block(inputs, training=training), 2, 2, "VALID"))
         return inputs
 
     def own_pool(self, maps: tf.Tensor) -> tf.Tensor:

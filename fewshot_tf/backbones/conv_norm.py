@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from fewshot_tf.backbones import patch_statistics, winograd
+from fewshot_tf.backbones import patch_statistics
 from fewshot_tf.backbones.backbone import Shape
 from fewshot_tf.backbones.torch_weights import TorchWeights
 
@@ -34,18 +34,17 @@ class ConvNorm(keras.layers.Layer):
         self.moving_mean = self.add_weight(initializer="zeros", name="moving_mean", **statistic)
         self.moving_variance = self.add_weight(initializer="ones", name="moving_variance", **statistic)
 
-    def call(self, inputs: tf.Tensor, training: bool = False, pool: bool = False) -> tf.Tensor:
-        """`pool` adds a 2 × 2 max-pool."""
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training:
             scale = self._scale(self.moving_variance)
             offset = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
-            return _pooled(tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset), pool)
+            return tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset)
         if patch_statistics.fits(inputs, self.kernel_size, self.stride):
-            outputs, mean, variance = self._normalise_in_kernel(inputs, pool)
+            outputs, mean, variance = self._normalise_in_kernel(inputs)
+        elif _replicas() == 1:
+            outputs, mean, variance = self._normalise_fused(self._convolve(inputs, self.kernel.value))
         else:
-            normalise = self._normalise_fused if _replicas() == 1 else self._normalise_synchronised
-            outputs, mean, variance = normalise(self._convolve_for_gradients(inputs))
-            outputs = _pooled(outputs, pool)
+            outputs, mean, variance = self._normalise_synchronised(self._convolve(inputs, self.kernel.value))
         self.moving_mean.assign(MOMENTUM * self.moving_mean + (1 - MOMENTUM) * mean)
         self.moving_variance.assign(MOMENTUM * self.moving_variance + (1 - MOMENTUM) * variance)
         return outputs
@@ -67,28 +66,19 @@ class ConvNorm(keras.layers.Layer):
         padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]
         return tf.nn.conv2d(inputs, tf.cast(kernel, inputs.dtype), self.stride, padding)
 
-    def _convolve_for_gradients(self, inputs: tf.Tensor) -> tf.Tensor:
-        quicker = self.stride == 1 and _products_are_quicker(inputs) and winograd.pays(inputs, self.kernel)
-        return (winograd.convolve if quicker else self._convolve)(inputs, self.kernel.value)
-
     def _scale(self, variance: tf.Tensor) -> tf.Tensor:
         return self.gamma * tf.math.rsqrt(variance + EPSILON)
 
     def _normalise_fused(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         return tf.compat.v1.nn.fused_batch_norm(maps, self.gamma.value, self.beta.value, epsilon=EPSILON)
 
-    def _normalise_in_kernel(self, pictures: tf.Tensor, pool: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _normalise_in_kernel(self, pictures: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         pictures = patch_statistics.with_ones(pictures)
-        windows = patch_statistics.windows_of(pictures)
-        moments = _over_replicas(patch_statistics.moments_of(windows))
+        moments = _over_replicas(patch_statistics.window_moments(pictures))
         mean, variance = patch_statistics.output_statistics(moments, self.kernel.value)
         scale = self._scale(variance)
-        kernel, offset = self.kernel * scale, self.beta - mean * scale
-        if pool and _products_are_quicker(pictures):
-            outputs = patch_statistics.pooled_outputs(windows, kernel, offset)
-        else:
-            outputs = _pooled(self._convolve(pictures, patch_statistics.with_offset(kernel, offset)), pool)
-        return outputs, mean, _unbiased(variance, pictures)
+        kernel = patch_statistics.with_offset(self.kernel * scale, self.beta - mean * scale)
+        return self._convolve(pictures, kernel), mean, _unbiased(variance, pictures)
 
     def _normalise_synchronised(self, maps: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         values = tf.cast(maps, tf.float32)
@@ -96,15 +86,6 @@ class ConvNorm(keras.layers.Layer):
         variance = _over_replicas(tf.reduce_mean(tf.square(values - mean), [0, 1, 2]))
         outputs = (values - mean) * self._scale(variance) + self.beta
         return tf.cast(outputs, maps.dtype), mean, _unbiased(variance, maps)
-
-
-def _pooled(maps: tf.Tensor, pool: bool) -> tf.Tensor:
-    return tf.nn.max_pool2d(maps, 2, 2, "VALID") if pool else maps
-
-
-def _products_are_quicker(maps: tf.Tensor) -> bool:
-    """Matrix products beat oneDNN's float32 gradients. GPUs have their own, and bfloat16 is too coarse."""
-    return maps.dtype == tf.float32 and not tf.config.get_visible_devices("GPU")
 
 
 def _replicas() -> int:

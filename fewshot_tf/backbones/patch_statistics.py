@@ -41,39 +41,21 @@ def with_offset(kernel: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
     return tf.concat([kernel, tf.pad(offset[None, None, None], [margins, margins, [0, 0], [0, 0]])], axis=2)
 
 
-def windows_of(pictures_with_ones: tf.Tensor) -> tf.Tensor:
-    """Each window's 48 coordinates and a final 1: `[count, rows / 2, columns / 2, 49]`."""
+def window_moments(pictures_with_ones: tf.Tensor) -> tf.Tensor:
+    """The mean product of each two of a window's 48 coordinates and a final 1: float32 `[49, 49]`."""
     size = len(_BASIS) + 1
     basis = np.pad(_BASIS, [(0, 0), (0, 1)]).reshape(WINDOW, WINDOW, COLOURS, size).astype(np.float32)
     basis = tf.cast(with_offset(basis, tf.one_hot(size - 1, size)), pictures_with_ones.dtype)
-    return tf.nn.conv2d(pictures_with_ones, basis, 2, "SAME")
-
-
-def moments_of(windows: tf.Tensor) -> tf.Tensor:
-    """The mean product of each two of a window's values: float32 `[49, 49]`."""
+    windows = tf.nn.conv2d(pictures_with_ones, basis, 2, "SAME")
     count = windows.shape[1] * windows.shape[2]
-    windows = tf.reshape(windows, [-1, count, windows.shape[3]])
+    windows = tf.reshape(windows, [-1, count, size])
     # A product for each picture, so that their roundings average out.
     return tf.reduce_mean(tf.cast(tf.matmul(windows, windows, transpose_a=True), tf.float32), axis=0) / count
 
 
 def output_statistics(moments: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The mean and the variance of each of the kernel's outputs."""
-    weights = _on_windows(kernel)
+    weights = tf.matmul(_FROM_KERNEL, tf.reshape(kernel, [1, -1, kernel.shape[-1]]))
     mean = tf.reduce_mean(moments[-1:, :-1] @ weights, axis=[0, 1])
     square = tf.reduce_mean(tf.reduce_sum(weights * (moments[:-1, :-1] @ weights), axis=1), axis=0)
     return mean, tf.nn.relu(square - tf.square(mean))
-
-
-def pooled_outputs(windows: tf.Tensor, kernel: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
-    """The convolution and its 2 × 2 max-pool: each window gives just the four outputs that are pooled."""
-    _, rows, columns, size = windows.shape
-    filters = kernel.shape[-1]
-    weights = tf.concat([_on_windows(kernel), tf.broadcast_to(offset, [4, 1, filters])], axis=1)
-    outputs = tf.reshape(windows, [-1, size]) @ tf.reshape(tf.transpose(weights, [1, 0, 2]), [size, -1])
-    return tf.nn.max_pool2d(tf.reshape(outputs, [-1, rows, columns * 4, filters]), [1, 4], [1, 4], "VALID")
-
-
-def _on_windows(kernel: tf.Tensor) -> tf.Tensor:
-    """`[4 outputs, 48, filters]`"""
-    return tf.matmul(_FROM_KERNEL, tf.reshape(kernel, [1, -1, kernel.shape[-1]]))

@@ -5,7 +5,7 @@ import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
 from fewshot_tf import FewShotModel, UserError, make_config
-from fewshot_tf.backbones import make_backbone, winograd
+from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
 from fewshot_tf.backbones.resnet12 import drop_block
 from fewshot_tf.methods.spec import MethodSpec
@@ -53,19 +53,16 @@ def built(name):
 
 
 @pytest.mark.parametrize("name", ["conv4-64", "conv4-512", "resnet12-narrow"])
-@pytest.mark.parametrize(("training", "by_winograd"), [(False, False), (True, False), (True, True)])
-def test_the_fast_backbone_has_the_plain_ones_outputs_and_gradients(name, training, by_winograd, monkeypatch):
-    if not by_winograd:
-        monkeypatch.setattr(winograd, "pays", lambda *_: False)
-    slack = 5 if by_winograd else 1  # it rounds worse, and now and then that changes a max-pool's winner
+@pytest.mark.parametrize("training", [False, True])
+def test_the_fast_backbone_has_the_plain_ones_outputs_and_gradients(name, training):
     fast = built(name)
     plain = Plain(fast)
     with tf.GradientTape() as tape:
         outputs = [fast(PICTURES, training=training), plain.model(NORMALISED, training=training)]
         loss = tf.reduce_sum(tf.sin(outputs))
-    np.testing.assert_allclose(*outputs, atol=2e-4 * slack)
+    np.testing.assert_allclose(*outputs, atol=2e-4)
     for found, expected in tape.gradient(loss, plain.pairs):
-        assert np.linalg.norm(found - expected) < 5e-3 * slack * np.linalg.norm(expected)
+        assert np.linalg.norm(found - expected) < 5e-3 * np.linalg.norm(expected)
 
 
 def test_moving_statistics_follow_pytorchs_rule():
