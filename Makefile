@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
+# The tests start Python dozens of times, and without bytecode each start compiles TensorFlow again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test lint pins
 
 install: .venv/.installed

@@ -70,7 +70,8 @@ def test_rows_are_marked_transductive_as_their_models_are():
         config = config_without_data(cell.benchmark, cell.settings)
         key = tuple(getattr(config, name) for name in ("gate", "gate_input", "attention_keys", "head"))
         if key not in seen:
-            seen[key] = FewShotModel(dataclasses.replace(config, size=16, backbone="conv4-64")).transductive
+            small = dataclasses.replace(config, size=16, pretrain_size=0, backbone="conv4-64")
+            seen[key] = FewShotModel(small).transductive
         assert cell.transductive == seen[key], cell.name
         assert not cell.minus or f"{cell.table}/{cell.minus}/{cell.column}" in CELLS
 

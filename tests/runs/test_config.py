@@ -103,4 +103,4 @@ def test_a_written_recipe_reads_back(tmp_path):
 @pytest.mark.parametrize("name", shipped())
 def test_shipped_recipes_load(name):
     settings = read_recipe(name)
-    assert make_config(**settings).method == settings["method"]
+    assert make_config(data="miniimagenet:x", **settings).method == settings["method"]
