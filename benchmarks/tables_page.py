@@ -1,9 +1,8 @@
 """Write docs/tables.md from the result files in docs/results.
 
-python -m benchmarks.tables_page [FOLDER]    FOLDER holds newer result files of `reproduce`, to copy in first
+python -m benchmarks.tables_page [FOLDER]    FOLDER holds newer result files of `reproduce`, to merge in first
 """
 
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from fewshot_tf.reproduction.printing import reproduction_text
 from fewshot_tf.reproduction.results import REPRODUCTION_FORMAT
 from fewshot_tf.reproduction.tables import read_table
 from fewshot_tf.runs.recipes import shipped
-from pipelines.storage import read_versioned_json, write_text
+from pipelines.storage import read_versioned_json, write_json, write_text
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGE, RESULTS = DOCS / "tables.md", DOCS / "results"
@@ -30,6 +29,15 @@ def stored_results(table: str) -> dict[str, Any]:
     return read_versioned_json(file, REPRODUCTION_FORMAT) if file.exists() else {"cells": {}}
 
 
+def merge_results(folder: Path) -> None:
+    """Cells that the newer files lack are kept, since their runs may be on another machine."""
+    for file in folder.glob("*.json"):
+        newer = read_versioned_json(file, REPRODUCTION_FORMAT)
+        write_json(
+            RESULTS / file.name, newer | {"cells": stored_results(file.stem)["cells"] | newer["cells"]}
+        )
+
+
 def page_text() -> str:
     budget = read_budget(DEFAULT_BUDGET)
     sections = [
@@ -41,5 +49,5 @@ def page_text() -> str:
 
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
-        shutil.copytree(folder, RESULTS, dirs_exist_ok=True)
+        merge_results(Path(folder))
     write_text(PAGE, page_text())

@@ -13,6 +13,7 @@ from fewshot_tf.reproduction.budgets import read_budget
 from fewshot_tf.reproduction.jobs import jobs_of
 from fewshot_tf.reproduction.tables import read_table
 from fewshot_tf.runs.recipes import read_recipe, shipped
+from pipelines.storage import write_json
 from tests.synthetic import blotches
 
 ROOT = Path(__file__).parent.parent
@@ -66,6 +67,14 @@ def test_the_example_budget_loads(tmp_path):
 
 def test_the_tables_are_those_of_the_result_files():
     assert tables_page.PAGE.read_text() == tables_page.page_text(), "Run python -m benchmarks.tables_page"
+
+
+def test_newer_results_replace_only_their_own_cells(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables_page, "RESULTS", tmp_path / "docs")
+    for cells in ({"a": 1, "b": 1}, {"b": 2}):
+        write_json(tmp_path / "melr-1.json", {"format": 1, "cells": cells})
+        tables_page.merge_results(tmp_path)
+    assert tables_page.stored_results("melr-1")["cells"] == {"a": 1, "b": 2}
 
 
 @pytest.mark.parametrize("table", shipped("tables"))
