@@ -60,7 +60,7 @@ def test_a_table_shares_one_pretraining_and_prints_published_beside_measured(don
     assert "over 30 episodes" in lines[0] and any("no benchmark figures" in line for line in lines)
 
 
-def test_its_figures_are_those_of_evaluate_and_of_scipy(done, capsys):
+def test_its_figures_are_those_of_evaluate(done, capsys):
     own, centred = (cells(done)[f"melr-6/{row}/1shot"] for row in ("support-to-all", "centred"))
     runs = [str(done / "runs" / name) for name in (*centred["runs"], *own["runs"])]
     assert evaluate.main([*runs, "--episodes", "30", "--json"]) == 0
@@ -69,8 +69,19 @@ def test_its_figures_are_those_of_evaluate_and_of_scipy(done, capsys):
         assert summary["results"][1][key] == pytest.approx(own[key], abs=1e-3)
     for key in ("points", "ci95"):
         assert summary["differences"][0][key] == pytest.approx(own["difference"][key], abs=1e-3)
-    interval = stats.ttest_1samp(list(own["runs"].values()), 0).confidence_interval()
-    assert 0 < own["difference"]["seed_ci95"] == pytest.approx(np.ptp(interval) / 2, abs=1e-2)
+
+
+def test_the_interval_across_seeds_is_scipys(done, flags, tmp_path):
+    out, cell = shutil.copytree(done, tmp_path / "copy"), "melr-6/support-to-all/1shot"
+    runs = [out / "runs" / name for name in cells(out)[cell]["runs"]]
+    assert [Run(run).config.seed for run in runs] == [0, 1]
+    means = (40.0, 43.0)  # given, since such short runs may all keep their starting weights
+    for run, mean in zip(runs, means, strict=True):
+        file = RunFolder(run).episodes_file
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"accuracies": [mean] * 30}))
+    assert reproduce.main([*flags, "--out", str(out)]) == 0
+    interval = stats.ttest_1samp(means, 0).confidence_interval()
+    assert cells(out)[cell]["difference"]["seed_ci95"] == pytest.approx(np.ptp(interval) / 2, abs=1e-2)
 
 
 def test_another_table_reuses_runs_even_after_the_folder_moved(done, flags, tmp_path):

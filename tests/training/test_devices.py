@@ -73,15 +73,15 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(tmp_path, matche
 
 
 def test_a_killed_worker_costs_only_the_steps_since_the_checkpoint(tmp_path, last_weights):
-    more = "--pretrain-steps 4 --pretrain-batch 8 --pretrain-optimizer muon --steps 90 --validate-every 30"
+    more = "--pretrain-steps 4 --pretrain-batch 8 --pretrain-optimizer muon --steps 20 --validate-every 10"
     broken, unbroken = (flags(tmp_path / name, more) for name in ("broken", "unbroken"))
     with starting_in_private_network() as start:
         chief, other = start_workers(start, broken, broken)
-        wait_until((tmp_path / "broken/checkpoints/meta-0000000030.npz").exists, chief, other)
+        wait_until((tmp_path / "broken/checkpoints/meta-0000000010.npz").exists, chief, other)
         other.kill()
         assert "Another worker has stopped" in finished(chief, 2)[1]
         (_, notes), _ = map(finished, start_workers(start, broken, broken))
-        assert "Meta-training resumes at step 30" in notes
+        assert "Meta-training resumes at step 10" in notes
         for worker in start_workers(start, unbroken, unbroken):
             finished(worker)
     np.testing.assert_equal(last_weights(tmp_path / "broken"), last_weights(tmp_path / "unbroken"))

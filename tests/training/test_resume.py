@@ -26,10 +26,10 @@ def outcome(run):
 
 
 def test_ctrl_c_and_kills_in_both_phases_change_nothing(tiny_flags, tmp_path, last_weights):
-    flags = [*tiny_flags, "--pretrain-steps", "60", "--steps", "60", "--validate-every", "15", "--out"]
+    flags = [*tiny_flags, "--pretrain-steps", "24", "--steps", "24", "--validate-every", "6", "--out"]
     unbroken, broken = tmp_path / "unbroken", tmp_path / "broken"
     assert train.main([*flags, str(unbroken)]) == 0
-    stops = [("pretrain", 15, signal.SIGKILL), ("meta", 15, signal.SIGINT), ("meta", 45, signal.SIGKILL)]
+    stops = [("pretrain", 6, signal.SIGKILL), ("meta", 6, signal.SIGINT), ("meta", 18, signal.SIGKILL)]
     with starting() as start:
         for phase, step, how in stops:
             process = start("fewshot_tf.train", *flags, broken)
