@@ -14,6 +14,7 @@ from fewshot_tf.reproduction.runner import run_jobs
 from fewshot_tf.reproduction.tables import config_without_data, read_table
 from fewshot_tf.runs.folder import Run
 from fewshot_tf.runs.recipes import shipped
+from pipelines.sources import demo
 
 CELLS = {cell.name: cell for table in shipped("tables") for cell in read_table(table).cells}
 STRUCTURE = (
@@ -45,7 +46,9 @@ def out(tmp_path_factory):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_of_recipe_trains_and_is_as_its_table_says(name, out, monkeypatch):
-    monkeypatch.setattr(features, "CENTRE_SAMPLE", 16)  # most of a ResNet's time would go there
+    # Most of the time would go to embedding.
+    monkeypatch.setattr(features, "CENTRE_SAMPLE", 16)
+    monkeypatch.setattr(demo, "PICTURES_PER_CLASS", 16)
     (job,) = jobs_of(KINDS[name])
     assert run_jobs([job], {"demo": "demo"}, out) == {}
     results = Run(job.folder(out).path).results
