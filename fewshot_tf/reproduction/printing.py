@@ -50,9 +50,7 @@ def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> Table:
         },
         "paired difference": lambda line: _difference(result(line), line[0].cell.minus),
         "training": lambda line: (
-            " or ".join(
-                dict.fromkeys(_training(found) for n in range(len(line)) if (found := result(line, n)))
-            )
+            _training([found for place in range(len(line)) if (found := result(line, place))])
             or f"not run in full: about {_hours(estimated_hours(full.plan(line[0].cell).configs[0]))} h"
         ),
     }
@@ -75,14 +73,21 @@ def _difference(result: dict[str, Any], minus: str) -> str:
     return "{points:+z.2f} ± {ci95:.2f}".format(**difference) + f"{seeds} from {minus}"
 
 
-def _training(result: dict[str, Any]) -> str:
-    seeds, steps = len(result["runs"]), result["steps"]
-    stages = [f"{result['pretrain_steps']:,}" if result["pretrain_steps"] else "", f"{steps:,}"]
-    frozen = " frozen" if result["frozen"] and steps else ""
-    minutes = f"{(result['pretrain_seconds'] + result['seconds']) / 60:.0f} min"
-    return f"{' + '.join(filter(None, stages))}{frozen} steps, {minutes}" + (
-        f", {seeds} seeds" if seeds > 1 else ""
+def _training(results: list[dict[str, Any]]) -> str:
+    """Each schedule once, with the time of its slowest run."""
+    seconds: dict[tuple[str, int], list[float]] = defaultdict(list)
+    for result in results:
+        seconds[_steps(result), len(result["runs"])].append(result["pretrain_seconds"] + result["seconds"])
+    return " or ".join(
+        f"{steps}, {max(times) / 60:.0f} min" + (f", {seeds} seeds" if seeds > 1 else "")
+        for (steps, seeds), times in seconds.items()
     )
+
+
+def _steps(result: dict[str, Any]) -> str:
+    stages = [f"{result['pretrain_steps']:,}" if result["pretrain_steps"] else "", f"{result['steps']:,}"]
+    frozen = " frozen" if result["frozen"] and result["steps"] else ""
+    return f"{' + '.join(filter(None, stages))}{frozen} steps"
 
 
 def _hours(hours: float) -> str:
