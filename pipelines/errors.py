@@ -5,7 +5,10 @@ from collections.abc import Iterable, Sequence
 
 
 class UserError(Exception):
-    """A mistake that the user can mend. The message names the cause and the remedy."""
+    """A mistake that the user can mend. The message names the cause and the remedy.
+
+    It names arguments in backticks, as `way` or `head="ridge"`, which the commands show as flags.
+    """
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from fewshot_tf.cli.flag_names import with_flags
 from fewshot_tf.cli.quiet import quieten_tensorflow
 from pipelines.errors import UserError, unknown_name
 from pipelines.progress import log
@@ -26,13 +27,25 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See '{self.prog} --help'.")
 
+    @property
+    def flags(self) -> list[str]:
+        return [flag for flag in self._option_string_actions if flag.startswith("--")]
+
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         words = sys.argv[1:] if args is None else list(args)
-        flags = [flag for flag in self._option_string_actions if flag.startswith("--")]
         for word in words[: words.index("--")] if "--" in words else words:
-            if word.startswith("--") and (flag := word.partition("=")[0]) not in flags:
-                raise unknown_name("flag", flag, flags)
+            if word.startswith("--") and (flag := word.partition("=")[0]) not in self.flags:
+                raise unknown_name("flag", flag, self.flags)
         return super().parse_args(words, namespace)
+
+
+class _FlagFormatter(logging.Formatter):
+    def __init__(self, flags: Sequence[str]) -> None:
+        super().__init__()
+        self.flags = flags
+
+    def format(self, record: logging.LogRecord) -> str:
+        return with_flags(super().format(record), self.flags)
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
@@ -54,6 +67,7 @@ def run_command(
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not lose the results
         sys.stdout.reconfigure(errors="backslashreplace")
     level, propagate, notes = log.level, log.propagate, logging.StreamHandler()
+    notes.setFormatter(_FlagFormatter(parser.flags))
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -64,7 +78,7 @@ def run_command(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {with_flags(str(error), parser.flags)}", file=sys.stderr)
     except OSError as error:
         print(f"error: {error}. Check the path, its permissions and the free space.", file=sys.stderr)
     except KeyboardInterrupt:

@@ -17,6 +17,7 @@ from fewshot_tf.layers.noise import split_seed
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.methods.spec import MethodSpec
 from pipelines.episode import Episode, EpisodeShape
+from pipelines.framing import Framing
 
 MODEL_FORMAT = 1
 
@@ -90,6 +91,18 @@ class FewShotModel(Learner):
     def fixed_size(self) -> bool:
         """It takes only as many supports (and, if it reads them, queries) as `episode_shape` has."""
         return any(layer.fixed_size for layer in self._episode_layers())
+
+    @property
+    def framing(self) -> Framing:
+        """How a picture of any shape becomes this model's input."""
+        return self.spec.framing
+
+    @property
+    def fixed_counts(self) -> dict[str, int]:
+        """How many "support pictures" and "queries" a task must have; no entry where any number will do."""
+        shape = self.episode_shape
+        counts = {"support pictures": shape.supports} if self.fixed_size else {}
+        return counts | ({"queries": shape.queries} if counts and self.spec.gate_input == "all" else {})
 
     def embed(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
         """Pictures `[count, size, size, 3]`, 0 to 255, to features `[count, dim]`."""

@@ -1,0 +1,22 @@
+"""The library's messages name arguments, as `way` or `way=3`. A command shows them as its flags."""
+
+import re
+from collections.abc import Collection
+
+_ARGUMENT = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
+
+
+def with_flags(message: str, flags: Collection[str] = ()) -> str:
+    """The message with each of these flags' arguments, and each of `train`'s settings, spelt as a flag."""
+    from fewshot_tf.runs.defaults import FIELDS
+
+    def spelt(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        flag = "--" + name.replace("_", "-")
+        if flag not in flags and name not in FIELDS:
+            return found[0]
+        if value in (None, "True"):
+            return flag
+        return flag.replace("--", "--no-") if value == "False" else flag + " " + value.strip('"')
+
+    return _ARGUMENT.sub(spelt, message)
