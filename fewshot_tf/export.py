@@ -44,12 +44,9 @@ def _export(arguments: argparse.Namespace) -> None:
     from fewshot_tf.serving.saved_model import write_saved_model
 
     if model.fixed_size:
-        shape = model.episode_shape
+        counts = " and ".join(f"{count} {name}" for name, count in model.fixed_counts.items())
         log.warning(
-            "The printed gate has a weight for each place, so `episode` takes only its trained size: "
-            "%d support pictures%s.",
-            shape.supports,
-            f" and {shape.queries} queries" if model.gate and model.gate.sees_queries else "",
+            "This model has a weight for each place, so `episode` takes only its trained size: %s.", counts
         )
     print(publish(base, lambda folder: write_saved_model(model, folder, classify)))
 

@@ -15,10 +15,10 @@ Embed = Callable[[tf.Tensor], tf.Tensor]
 def encoded_embedder(model: FewShotModel) -> Embed:
     """A function from strings `[count]` to `[count, dim]`, traced once however many signatures call it."""
     # A request goes through the backbone in parts, so that its size does not set the server's memory.
-    part = max(1, PIXELS_AT_ONCE // model.spec.size**2)
+    part = max(1, PIXELS_AT_ONCE // model.framing.size**2)
 
     def embed_part(first: tf.Tensor, done: tf.Tensor, encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        features = model.embed(decode_pictures(encoded[first : first + part], model.spec.framing))
+        features = model.embed(decode_pictures(encoded[first : first + part], model.framing))
         return first + part, tf.concat([done, features], axis=0)
 
     def embed(encoded: tf.Tensor) -> tf.Tensor:

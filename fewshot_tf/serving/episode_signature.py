@@ -91,10 +91,8 @@ def _checks(
         "Every task needs at least one labelled support picture.": tf.reduce_any(has_label, axis=1),
         "Send at least one query picture.": tf.reduce_any(has_query),
     }
-    if model.gate is not None and model.fixed_size:
-        parts = [("support pictures", has_picture, model.episode_shape.supports)]
-        parts += [("queries", has_query, model.episode_shape.queries)] * model.gate.sees_queries
-        for name, present, count in parts:
-            message = f"This model's gate takes exactly {count} {name} a task, with no padding."
-            rules[message] = tf.reduce_all(present) & (tf.shape(present)[1] == count)
+    for name, count in model.fixed_counts.items():
+        present = has_query if name == "queries" else has_picture
+        message = f"This model takes exactly {count} {name} a task, with no padding."
+        rules[message] = tf.reduce_all(present) & (tf.shape(present)[1] == count)
     return [same_shape, *(tf.Assert(tf.reduce_all(holds), [message]) for message, holds in rules.items())]
