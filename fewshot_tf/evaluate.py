@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
 from fewshot_tf.reports.tables import STYLES, comparison_text
 from pipelines.errors import UserError
@@ -21,9 +22,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     style = output.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print every figure as JSON")
     style.add_argument("--format", choices=STYLES, default="table")
-    output.add_argument("--episodes-csv", type=Path, metavar="FILE", help="write each episode's accuracy")
-    output.add_argument("--pictures-csv", type=Path, metavar="FILE", help="write how each picture fared")
-    output.add_argument("--save-episodes", type=Path, metavar="FILE", help="write the episodes as JSON Lines")
+    output.add_argument(
+        "--episodes-csv", type=user_path, metavar="FILE", help="write each episode's accuracy"
+    )
+    output.add_argument("--pictures-csv", type=user_path, metavar="FILE", help="write how each picture fared")
+    output.add_argument(
+        "--save-episodes", type=user_path, metavar="FILE", help="write the episodes as JSON Lines"
+    )
+    add_overwrite_flag(parser)
     return run_command(parser, _evaluate, argv)
 
 
@@ -33,6 +39,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         raise UserError(
             "An episode list cannot hold spoilt pictures. Drop --save-episodes, or the --protocol."
         )
+    _check_outputs(arguments)
     from fewshot_tf.evaluation.arena import Arena
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.episode_lists import save_episodes
@@ -41,13 +48,27 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     arena = Arena(runs, plan)
     comparison = Comparison(arena)
     summary = comparison.summary()
-    print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
     if arguments.episodes_csv:
         write_episode_csv(arguments.episodes_csv, comparison)
     if arguments.pictures_csv:
         write_picture_csv(arguments.pictures_csv, comparison)
     if arguments.save_episodes:
         save_episodes(arguments.save_episodes, arena.batches(arena.conditions[0]), arena.records)
+    # Last, so that a reader that leaves early costs no file.
+    print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    from fewshot_tf.evaluation.episode_lists import is_saved_list
+    from fewshot_tf.reports.details import is_episode_csv, is_picture_csv
+
+    outputs = [
+        Output("--episodes-csv", arguments.episodes_csv, is_episode_csv),
+        Output("--pictures-csv", arguments.pictures_csv, is_picture_csv),
+        Output("--save-episodes", arguments.save_episodes, is_saved_list),
+    ]
+    inputs = [Path(arguments.load_episodes)] if arguments.load_episodes else []
+    check_outputs(outputs, arguments.overwrite, inputs)
 
 
 if __name__ == "__main__":

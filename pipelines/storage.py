@@ -5,9 +5,9 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pipelines.errors import UserError
 
@@ -23,22 +23,46 @@ def cache_folder(kind: str) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
-    partial, displaced = _partial_name(path), _partial_name(path)
+    partial = _partial_name(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        if partial.is_dir() and path.is_dir():
-            path.rename(displaced)
-        partial.replace(path)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else str(error)
-        raise UserError(
-            f"Could not write {path}: {reason}. Free some space or choose a place that can be written, "
-            "then run the command again."
-        ) from error
+        with _explaining_failure(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            if partial.is_dir() and path.is_dir():
+                _swap_folder(partial, path)
+            else:
+                partial.replace(path)
     finally:
         _remove(partial)
-        _remove(displaced)
+
+
+@contextmanager
+def output_file(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
+    """Open an output that a user named, for UTF-8 text or for bytes.
+
+    A file, or a symlink's target, is replaced when the block succeeds. A pipe or a device is written into.
+    """
+    options: dict[str, Any] = {"mode": "wb"}
+    if not binary:
+        options = {"mode": "w", "encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+    if is_stream(path):
+        # Opened again by name, a redirected stdout would be emptied, and written at a second offset.
+        descriptor = _standard_stream(path)
+        with _explaining_failure(path), open(os.dup(descriptor) if descriptor else path, **options) as file:
+            yield file
+        return
+    target = Path(os.path.realpath(path)) if path.is_symlink() else path
+    with replacing(target) as partial, partial.open(**options) as file:
+        if target.exists():
+            shutil.copymode(target, partial)
+        yield file
+
+
+def is_stream(path: Path) -> bool:
+    """Whether the path is a pipe, a device, or this process's own stdout or stderr."""
+    if not os.path.exists(path) or path.is_dir():
+        return False
+    return not path.is_file() or _standard_stream(path) is not None
 
 
 def remove_partials(folder: Path) -> None:
@@ -76,13 +100,54 @@ def check_format(path: Path, version: float, newest: int) -> None:
         )
 
 
+@contextmanager
+def _explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # a reader has left, which is no fault of the disk's
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise UserError(
+            f"Could not write {path}: {reason}. Free some space or choose a place that can be written, "
+            "then run the command again."
+        ) from error
+
+
+def _swap_folder(new: Path, path: Path) -> None:
+    """Two renames, since none replaces a full folder. The old one goes only once the new is in place."""
+    # Not a partial name, which the next writer would clear away.
+    old = path.with_name(f".previous-{uuid.uuid4().hex[:8]}-{path.name}")
+    path.rename(old)
+    try:
+        new.replace(path)
+    except BaseException:
+        try:
+            old.rename(path)
+        except OSError as error:
+            raise UserError(
+                f"Could not write {path}: {error.strerror}. What it held is now in {old}; rename that back."
+            ) from error
+        raise
+    _remove(old)
+
+
+def _standard_stream(path: Path) -> int | None:
+    """The descriptor of stdout or stderr, if the path leads to the same place."""
+    for descriptor in (1, 2):
+        with suppress(OSError):  # it is closed
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 def _partial_name(path: Path) -> Path:
     # The name keeps its ending because some writers choose their format by it.
     return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
 
 
 def _remove(path: Path) -> None:
-    if os.path.isdir(path):
+    if os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path, ignore_errors=True)
-    elif os.path.exists(path):
+    elif os.path.lexists(path):
         path.unlink()

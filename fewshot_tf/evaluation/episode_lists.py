@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from pipelines.episode import Draw
 from pipelines.errors import UserError
 from pipelines.records import Records
-from pipelines.storage import check_format, replacing
+from pipelines.storage import check_format, output_file
 
 LIST_FORMAT = 1
 LINE_FORM = '{"support": [["path", "label"], ...], "query": [["path", "label"], ...]}'
@@ -27,13 +28,19 @@ def save_episodes(path: Path, draws: Iterable[Draw], records: Records) -> None:
             for number, label in zip(numbers.tolist(), labels.tolist(), strict=True)
         ]
 
-    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+    with output_file(path) as file:
         file.write(json.dumps({"format": LIST_FORMAT, "data": records.benchmark}) + "\n")
         for draw in draws:
             for task in range(len(draw.classes)):
                 support = items(draw.support[task, 0], draw.support_labels[task, 0])
                 query = items(draw.query[task, 0], draw.query_labels[task, 0])
                 file.write(json.dumps({"support": support, "query": query}) + "\n")
+
+
+def is_saved_list(path: Path) -> bool:
+    """Whether a file begins with the header that `save_episodes` writes."""
+    with path.open("rb") as file:
+        return bool(re.fullmatch(rb'\{"format": \d+, "data": ".*"\}\s*', file.readline(1024)))
 
 
 class EpisodeList:
@@ -120,7 +127,7 @@ class EpisodeList:
         if len(matches) != 1:
             problem = f"fits {len(matches)} pictures" if matches else "is not in the data"
             raise UserError(
-                f"{place}: {path} {problem}. Check --data, and write paths like {records.names[0]} with "
+                f"{place}: {path} {problem}. Check `data`, and write paths like {records.names[0]} with "
                 f"labels like {records.class_names[0]}."
             )
         return matches[0]

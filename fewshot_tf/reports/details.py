@@ -2,28 +2,41 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewshot_tf.evaluation.comparison import Comparison
-from fewshot_tf.evaluation.tally import Tally
-from fewshot_tf.reports.spreadsheet import csv_rows
+from fewshot_tf.reports.spreadsheet import csv_rows, has_header
+
+if TYPE_CHECKING:
+    from fewshot_tf.evaluation.comparison import Comparison
+    from fewshot_tf.evaluation.tally import Tally
 
 _CONTENDER = ("run", "head", "transductive", "leaking", "poor_kind", "poor_share")
+_ROLES = ("times_as_query", "accuracy_as_query", "times_as_support", "class_accuracy_as_support")
+EPISODE_COLUMNS = (*_CONTENDER, "episode", "accuracy")
+PICTURE_COLUMNS = (*_CONTENDER, "path", "label", *_ROLES)
 
 
-def write_episode_csv(path: Path, comparison: Comparison) -> None:
-    with csv_rows(path, (*_CONTENDER, "episode", "accuracy")) as write:
+def is_episode_csv(path: Path) -> bool:
+    return has_header(path, EPISODE_COLUMNS)
+
+
+def is_picture_csv(path: Path) -> bool:
+    return has_header(path, PICTURE_COLUMNS)
+
+
+def write_episode_csv(path: Path, comparison: "Comparison") -> None:
+    with csv_rows(path, EPISODE_COLUMNS) as write:
         for described, tally in _tallies(comparison):
             for episode, accuracy in enumerate(tally.per_episode):
                 write((*described, episode, round(float(accuracy), 4)))
 
 
-def write_picture_csv(path: Path, comparison: Comparison) -> None:
+def write_picture_csv(path: Path, comparison: "Comparison") -> None:
     """How often each picture was right as a query, and how its class's queries fared when it was a shot."""
     records = comparison.arena.records
-    roles = ("times_as_query", "accuracy_as_query", "times_as_support", "class_accuracy_as_support")
-    with csv_rows(path, (*_CONTENDER, "path", "label", *roles)) as write:
+    with csv_rows(path, PICTURE_COLUMNS) as write:
         for described, tally in _tallies(comparison):
             for number in np.flatnonzero(tally.as_query[0] + tally.as_support[0]):
                 picture = (records.names[number], records.class_names[records.labels[number]])
@@ -31,7 +44,7 @@ def write_picture_csv(path: Path, comparison: Comparison) -> None:
                 write((*described, *picture, *figures))
 
 
-def _tallies(comparison: Comparison) -> Iterator[tuple[tuple[object, ...], Tally]]:
+def _tallies(comparison: "Comparison") -> Iterator[tuple[tuple[object, ...], "Tally"]]:
     for condition, tallies in comparison.scores:
         poor = (condition.kind, round(condition.share, 4) if condition.kind else None)
         for contender, tally in tallies.items():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipelines.storage import replacing
+from pipelines.storage import output_file
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -18,10 +18,7 @@ def as_text(cell: str) -> str:
 @contextmanager
 def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], None]]:
     """Yield a function that writes one row. The file appears when the block ends."""
-    with (
-        replacing(path) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
+    with output_file(path) as file:
         writer = csv.writer(file)
 
         def write(row: Sequence[object]) -> None:
@@ -29,3 +26,10 @@ def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[o
 
         write(header)
         yield write
+
+
+def has_header(path: Path, header: Sequence[str]) -> bool:
+    """Whether a file begins with the line that `csv_rows` writes for this header."""
+    line = ",".join(header)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline(len(line) + 1).rstrip("\n") == line
