@@ -22,7 +22,7 @@ def run_summary(results: dict[str, Any]) -> str:
         f"{results['data']}, {results['way']}-way {results['shot']}-shot, {results['backbone']}, {setting}; "
         f"{results['episodes']:,} test episodes, 95% intervals",
         *(f"  {title:<40}{row['accuracy']:6.2f} ± {row['ci95']:.2f}%" for title, row in rows),
-        f"Training: {budget_in_words(results['budget'])}.",
+        f"Training: {budget_in_words(results['budget'], [results['validation']['step']])}.",
         _gain(results),
         *results["warnings"],
     ]
@@ -35,9 +35,10 @@ def _gain(results: dict[str, Any]) -> str:
         return "There was no meta-training: these are the starting weights."
     if step == 0:
         return "Meta-training gained nothing: the starting weights were best on validation, and were kept."
-    change = (
-        f"{points:+.2f} ± {margin:.2f} points over the starting weights (step {step:,}, chosen on validation)"
-    )
+    kept = f"the starting weights (step {step:,}, chosen on validation)"
+    if points < -margin:
+        return f"Meta-training made it worse: it lost {-points:.2f} ± {margin:.2f} points against {kept}."
+    change = f"{points:+.2f} ± {margin:.2f} points over {kept}"
     return (
         f"Meta-training gained {change}."
         if points > margin

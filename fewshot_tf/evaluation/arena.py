@@ -102,7 +102,9 @@ class Arena:
 
     def warnings(self, contender: Contender) -> list[str]:
         run, leaking = contender.run, self.is_leaking(contender)
-        warnings = result_warnings(run.config.backbone, self.records.benchmark, leaking)
+        warnings = result_warnings(
+            run.config.backbone, self.records.benchmark, leaking, self.records.class_names
+        )
         if seen := run.trained_classes_among(self.records, np.unique(self.records.labels[self._pictures])):
             warnings.append(
                 f"{run.path} was trained on {len(seen)} classes named as these are: {some_of(seen, 3)}."

@@ -9,6 +9,7 @@ from PIL import Image
 from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
 from fewshot_tf.evaluation.findings import Check, clearly_above
 from fewshot_tf.evaluation.statistics import estimate
+from fewshot_tf.runs.wording import pretraining_overlap
 from pipelines.duplicates import find_duplicates
 from pipelines.errors import some_of
 from pipelines.records import Records
@@ -18,6 +19,21 @@ EXAMPLES = 10
 TOLERATED_SHARED_PICTURES = 0.01
 TOLERATED_INFLATION_POINTS = 1.0
 THUMBNAIL_SIDE, NEAR_COPY_CORRELATION = 12, 0.97
+
+
+def data_checks(
+    records: Records, audit: EpisodeAudit, backbone: str, trained_classes: Sequence[str] = ()
+) -> list[Check]:
+    checks = [
+        shared_classes(records, trained_classes),
+        shared_pictures(records, audit),
+        near_copies(records, audit),
+    ]
+    tested = [records.class_names[number] for number in audit.sampler.pool.classes]
+    if pretraining_overlap(backbone, records.benchmark, tested):
+        verdict = "the test classes are not new to it: test on other data, or train a backbone here"
+        checks.append(Check("pretrained backbone", "leak", backbone, verdict))
+    return checks
 
 
 def shared_classes(records: Records, also_trained: Sequence[str] = ()) -> Check:

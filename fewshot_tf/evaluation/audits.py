@@ -1,13 +1,11 @@
 """The whole audit, for a run of ours or for anybody's method."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fewshot_tf.evaluation import audit_data, scoring
 from fewshot_tf.evaluation.arena import Arena
 from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
-from fewshot_tf.evaluation.findings import Audit
+from fewshot_tf.evaluation.findings import Audit, Check
 from fewshot_tf.evaluation.plan import Plan
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.runs.defaults import make_config
@@ -15,7 +13,6 @@ from fewshot_tf.runs.folder import Run, records_for
 from fewshot_tf.runs.wording import result_warnings
 from pipelines.episode import Episode
 from pipelines.errors import UserError
-from pipelines.records import Records
 from pipelines.sampler import Sampler, class_pool
 
 
@@ -24,9 +21,9 @@ def audit_run(run: Run, plan: Plan) -> Audit:
     contender = arena.contenders[0]
     episodes = EpisodeAudit(contender.predict, contender.table, arena.sampler, arena.episodes)
     trained = run.trained_classes_among(arena.records, arena.sampler.pool.classes)
-    fixed_size = contender.model.fixed_size
+    data_checks = audit_data.data_checks(arena.records, episodes, run.config.backbone, trained)
     return _audit(
-        episodes, arena.records, contender.transductive, fixed_size, trained, arena.warnings(contender)
+        episodes, contender.transductive, contender.model.fixed_size, data_checks, arena.warnings(contender)
     )
 
 
@@ -65,16 +62,16 @@ def audit_method(
     audit = EpisodeAudit(
         checked, records, Sampler(pool, shape, config.episode_seed, config.leaking), episodes
     )
-    warnings = result_warnings(config.backbone, records.benchmark, leaking=False)
-    return _audit(audit, records, transductive, fixed_size, (), warnings)
+    warnings = result_warnings(config.backbone, records.benchmark, False, records.class_names)
+    data_checks = audit_data.data_checks(records, audit, config.backbone)
+    return _audit(audit, transductive, fixed_size, data_checks, warnings)
 
 
 def _audit(
     episodes: EpisodeAudit,
-    records: Records,
     transductive: bool,
     fixed_size: bool,
-    trained_classes: Sequence[str],
+    data_checks: list[Check],
     warnings: list[str],
 ) -> Audit:
     checks = [
@@ -83,9 +80,7 @@ def _audit(
         episodes.random_pictures(),
         episodes.queries_alone(transductive, fixed_size),
         episodes.unequal_queries(),
-        audit_data.shared_classes(records, trained_classes),
-        audit_data.shared_pictures(records, episodes),
-        audit_data.near_copies(records, episodes),
+        *data_checks,
     ]
     accuracy, ci95 = estimate(episodes.accuracies).as_json().values()
     return Audit(accuracy, ci95, episodes.episodes, checks, warnings)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fewshot_tf.evaluation.statistics import standard_error
+from fewshot_tf.runs.wording import DEMO
 
 AUDIT_FORMAT = 1
 STANDARD_ERRORS = 4
@@ -46,8 +47,14 @@ class Audit:
             status = check.status.upper() if check.status == "leak" else check.status
             lines.append(f"{status:<8}{check.name:<24}{check.figure}")
             lines += [f"{'':<32}{line}" for line in (check.verdict, *check.values.get("examples", ()))]
-        ending = f"LEAK in: {', '.join(self.leaks)}." if self.leaks else "No leak found."
-        return "\n".join([*lines, *self.warnings, ending])
+        return "\n".join([*lines, *self.warnings, self._ending()])
+
+    def _ending(self) -> str:
+        if self.leaks:
+            return f"LEAK in: {', '.join(self.leaks)}."
+        if set(self.warnings) - {DEMO}:
+            return "The checks add nothing to the warning above, which stands."
+        return "No leak found."
 
 
 def clearly_above(values: np.ndarray, margin: float) -> bool:

@@ -55,12 +55,13 @@ def shown_name(result: dict[str, Any]) -> str:
 def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, Any]]) -> Table:
     columns = {
         "run": shown_name,
+        "method": _method,
         "poor shots": _poor_shots,
         "accuracy": lambda r: f"{r['accuracy']:.2f} ± {r['ci95']:.2f}",
         "SD of seeds": lambda r: "" if r["seed_sd"] is None else f"{r['seed_sd']:.2f}",
         "worst tenth": lambda r: f"{r['worst_tenth']:.1f}",
         "agreement": lambda r: "{mean:.2f} ± {ci95:.2f}".format(**r["agreement"]) if "agreement" in r else "",
-        "training": lambda r: "" if r.get("poor_share") else budget_in_words(r["budget"]),
+        "training": lambda r: "" if r.get("poor_share") else budget_in_words(r["budget"], r["kept_steps"]),
     }
     return filled_table(
         f"{setting}: {episodes_in_words(summary)}; per cent, with 95% intervals", columns, results
@@ -79,6 +80,12 @@ def _differences(caption: str, differences: list[dict[str, Any]]) -> Table:
         ),
     }
     return filled_table(caption, columns, differences)
+
+
+def _method(result: dict[str, Any]) -> str:
+    if result["head"]:
+        return f"{result['head']} on {result['method']}'s {result['backbone']}"
+    return f"{result['method']} on {result['backbone']}"
 
 
 def _poor_shots(entry: dict[str, Any]) -> str:

@@ -1,27 +1,61 @@
 """What must be said wherever a run's figures show: its budget and its warnings."""
 
+import re
+from collections.abc import Collection
 from typing import Any
 
 from fewshot_tf.backbones import BACKBONES
+from pipelines.errors import some_of
 
 DEMO = "This is the built-in demo on generated glyphs, not a benchmark."
 LEAKING = "LEAKING: queries are in class order, so position tells the label. This is no few-shot accuracy."
+_WORDNET_ID = re.compile(r"(?<![a-z0-9])n\d{8}(?!\d)")
 
 
-def result_warnings(backbone: str, benchmark: str, leaking: bool) -> list[str]:
+def result_warnings(backbone: str, benchmark: str, leaking: bool, classes: Collection[str] = ()) -> list[str]:
+    """`classes` are the data's class names, which can give away a benchmark that came as plain folders."""
     warnings = [DEMO] if benchmark == "demo" else []
     if leaking:
         warnings.append(LEAKING)
-    if benchmark in BACKBONES[backbone].has_seen:
-        warnings.append(
-            f"The training data of {backbone} overlaps the test classes of {benchmark}, so this accuracy "
-            "cannot be compared with few-shot results."
-        )
+    if overlap := pretraining_overlap(backbone, benchmark, classes):
+        warnings.append(overlap)
     return warnings
 
 
-def budget_in_words(budget: dict[str, Any]) -> str:
+def pretraining_overlap(backbone: str, benchmark: str, classes: Collection[str]) -> str | None:
+    """The warning that a pretrained backbone has seen this data's classes, or None."""
+    entry = BACKBONES.get(backbone)
+    has_seen = entry.has_seen if entry else ()
+    if benchmark in has_seen:
+        seen = f"the test classes of {benchmark}"
+    elif names := [name for other in has_seen for name in _named_as_in(other, classes)]:
+        seen = f"these classes, to judge by their names ({some_of(sorted(set(names)), 3)})"
+    else:
+        return None
+    return (
+        f"The training data of {backbone} overlaps {seen}, so this accuracy "
+        "cannot be compared with few-shot results."
+    )
+
+
+def budget_in_words(budget: dict[str, Any], kept_steps: Collection[int] = ()) -> str:
+    """`kept_steps` holds, for each seed, the meta-training step whose weights validation chose."""
     start = "given weights" if budget["given_weights"] else f"{budget['pretrain_steps']:,} pre-training steps"
     frozen = " on a frozen backbone" if budget["freeze_backbone"] else ""
     tasks = f" of {budget['tasks']} tasks" if budget["tasks"] > 1 else ""
-    return f"{start} + {budget['steps']:,} meta-training steps{tasks}{frozen}, {budget['seconds']:,} s"
+    steps, seconds = f"{budget['steps']:,} meta-training steps{tasks}{frozen}", f"{budget['seconds']:,} s"
+    if set(kept_steps) <= {budget["steps"]}:
+        return f"{start} + {steps}, {seconds}"
+    if not any(kept_steps):
+        return f"{start} only (step 0 kept, of {steps}), {seconds}"
+    kept = ", ".join(f"{step:,}" for step in kept_steps)
+    return f"{start} + {steps} (step{'s' * (len(kept_steps) > 1)} {kept} kept), {seconds}"
+
+
+def _named_as_in(benchmark: str, classes: Collection[str]) -> list[str]:
+    from pipelines.sources.class_splits import StandardSplit
+
+    if benchmark.endswith("imagenet"):
+        return [name for name in classes if _WORDNET_ID.search(name)]
+    standard = StandardSplit(benchmark).split_of
+    return [name for name in classes if name.rpartition("/")[2] in standard]

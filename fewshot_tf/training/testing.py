@@ -41,7 +41,9 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
         "data": trainer.records.benchmark,
         "transductive": model.transductive,
         "leaking": config.leaking,
-        "warnings": result_warnings(config.backbone, trainer.records.benchmark, config.leaking),
+        "warnings": result_warnings(
+            config.backbone, trainer.records.benchmark, config.leaking, trainer.records.class_names
+        ),
         "budget": {
             **{
                 name: getattr(config, name)
