@@ -6,6 +6,7 @@ Needs torch and `pip install --no-deps easyfsl`, which the package itself never 
 """
 
 import argparse
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -99,11 +100,13 @@ def main() -> None:
     flags = parser.parse_args()
     quieten_tensorflow()
     from fewshot_tf.evaluation.arena import Arena
-    from fewshot_tf.layers.heads import HEADS, make_head
+    from fewshot_tf.heads import head_class
 
-    for name in flags.heads:
-        if PEERS[name].iterations:
-            type(make_head(name, HEADS[name].temperature or 1)).iterations = PEERS[name].iterations
+    def with_the_peers_iterations(name: str) -> Any:
+        iterations = PEERS[name].iterations
+        return functools.partial(head_class(name), iterations=iterations) if iterations else head_class(name)
+
+    mock.patch("fewshot_tf.evaluation.scoring.head_class", with_the_peers_iterations).start()
     arena = Arena([Run(flags.run)], Plan(shot=flags.shot, episodes=flags.episodes, heads=tuple(flags.heads)))
     draws, table = list(arena.batches(arena.conditions[0])), arena.contenders[0].table
     features = torch.zeros(len(arena.records), arena.models[0].dim)

@@ -78,7 +78,7 @@ def steps(folder: Path) -> None:
     from fewshot_tf.training.devices import choose_devices, fitted_to
     from fewshot_tf.training.optimizers import compile_for_meta_training
     from fewshot_tf.training.starting_weights import new_model
-    from pipelines.datasets import episode_dataset
+    from pipelines.datasets import episode_stream
 
     records = {name: Records(folder / name) for name in SETS}
     for shard in records["small"].manifest["shards"]:
@@ -100,7 +100,7 @@ def steps(folder: Path) -> None:
             sampler = make_samplers(config, records[name]).train
             assert sampler is not None
             numbers = range(turn * (WARM_UP + STEPS), (turn + 1) * (WARM_UP + STEPS))
-            episodes = episode_dataset(records[name], sampler, numbers, config.tasks, config.augment)
+            episodes = episode_stream(records[name], sampler, numbers, config.tasks, config.augment)
             model.fit(episodes, callbacks=[clock], shuffle=False, verbose=0)
             times[name].append((ends[-1] - ends[-1 - STEPS]) / STEPS)
     print(f"A MELR step, {config.backbone}, {devices.precision}; median of {ROUNDS} turns of {STEPS} steps")

@@ -1,10 +1,12 @@
 """Few-shot image classification in Keras 3. The names in `__all__` are the whole public API."""
 
-import importlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fewshot_tf.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from fewshot_tf import backbones, heads, layers, losses, testing
     from fewshot_tf.classifier.classifier import Classifier
     from fewshot_tf.evaluation.audits import audit_method
     from fewshot_tf.methods.model import FewShotModel
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from fewshot_tf.runs.defaults import make_config
     from fewshot_tf.training.run import train_run
     from pipelines.episode import Episode
+    from pipelines.episode_dataset import episode_dataset
     from pipelines.errors import UserError
 
 __all__ = [
@@ -22,29 +25,36 @@ __all__ = [
     "FewShotModel",
     "UserError",
     "audit_method",
+    "backbones",
+    "episode_dataset",
+    "heads",
+    "layers",
     "load_model",
+    "losses",
     "make_config",
+    "testing",
     "train_run",
 ]
 
 # TensorFlow leaves oneDNN off on some CPUs where it is faster, and bfloat16 needs it.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+# Or recent GPUs would round float32 products to ten bits.
+os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
 
-# Names load on first use, because importing TensorFlow takes seconds.
-_HOMES = {
-    "Classifier": "fewshot_tf.classifier.classifier",
-    "Config": "fewshot_tf.runs.config",
-    "Episode": "pipelines.episode",
-    "FewShotModel": "fewshot_tf.methods.model",
-    "UserError": "pipelines.errors",
-    "audit_method": "fewshot_tf.evaluation.audits",
-    "load_model": "fewshot_tf.methods.model_file",
-    "make_config": "fewshot_tf.runs.defaults",
-    "train_run": "fewshot_tf.training.run",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "Classifier": ".classifier.classifier",
+        "Config": ".runs.config",
+        "Episode": "pipelines.episode",
+        "FewShotModel": ".methods.model",
+        "UserError": "pipelines.errors",
+        "audit_method": ".evaluation.audits",
+        "episode_dataset": "pipelines.episode_dataset",
+        "load_model": ".methods.model_file",
+        "make_config": ".runs.defaults",
+        "train_run": ".training.run",
+        **{name: f".{name}" for name in ("backbones", "heads", "layers", "losses", "testing")},
+    },
+)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.evaluation.plan import Plan
 from fewshot_tf.runs.folder import Run
 
@@ -25,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--episodes", type=at_least(2), metavar="E", help="default: as many as it was tested on"
     )
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    add_import_flag(parser)
     return run_command(parser, _audit, argv)
 
 

@@ -17,7 +17,13 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("evaluate", __doc__)
-    add_plan_flags(parser)
+    add_plan_flags(parser, runs="*")
+    parser.add_argument(
+        "--features",
+        type=user_path,
+        metavar="FILE.npz",
+        help="score --head on the file's arrays 'features' and 'labels', in place of a run",
+    )
     output = parser.add_argument_group("output")
     style = output.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print every figure as JSON")
@@ -34,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
+    if bool(arguments.runs) == bool(arguments.features):
+        raise UserError("Name one or more run folders, or else --features. See 'fewshot-tf evaluate --help'.")
     runs, plan = runs_and_plan(arguments)
     if arguments.save_episodes and plan.protocol == "poor-shots":
         raise UserError(
@@ -43,9 +51,10 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from fewshot_tf.evaluation.arena import Arena
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.episode_lists import save_episodes
+    from fewshot_tf.evaluation.stored_features import FeatureArena
     from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
 
-    arena = Arena(runs, plan)
+    arena = FeatureArena(arguments.features, plan) if arguments.features else Arena(runs, plan)
     comparison = Comparison(arena)
     summary = comparison.summary()
     if arguments.episodes_csv:
@@ -67,7 +76,7 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
         Output("--pictures-csv", arguments.pictures_csv, is_picture_csv),
         Output("--save-episodes", arguments.save_episodes, is_saved_list),
     ]
-    inputs = [Path(arguments.load_episodes)] if arguments.load_episodes else []
+    inputs = [Path(file) for file in (arguments.load_episodes, arguments.features) if file]
     check_outputs(outputs, arguments.overwrite, inputs)
 
 

@@ -10,6 +10,7 @@ from fewshot_tf.classifier.classifier import load_fitted
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
 from fewshot_tf.classifier.folder import is_classifier
 from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
 from fewshot_tf.runs.folder import Run, RunFolder
 from fewshot_tf.serving.publishing import publish, refuse_unless_versions
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--out", metavar="saved_models/NAME", required=True, help="the folder of its versions"
     )
     add_unknown_flag(parser)
+    add_import_flag(parser)
     return run_command(parser, _export, argv)
 
 

@@ -9,7 +9,7 @@ CROP_AREAS = {"shift": (0.8, 1.25), "crop": (0.6, 1.0), "strong": (0.2, 1.0)}
 
 
 def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> tf.Tensor:
-    """Augment `[..., side, side, 3]` pictures, 0 to 255, by one of the kinds that `--augment` names.
+    """Augment `[..., side, side, 3]` pictures, 0 to 255, by one of the kinds that `AUGMENTATIONS` names.
 
     `size` gives the result another side.
     """

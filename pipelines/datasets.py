@@ -1,7 +1,6 @@
 """The tf.data streams that training reads. Each element is a pure function of seed and step."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,11 +15,14 @@ from pipelines.errors import UserError
 from pipelines.records import Records
 from pipelines.sampler import Sampler
 
+# What a stream's Python code raised, which TensorFlow passes on only as text.
+_failures: list[UserError] = []
 
-def episode_dataset(
-    table: Table, sampler: Sampler, steps: range, tasks: int = 1, augmentation: str = "none"
+
+def episode_stream(
+    table: Table, sampler: Sampler, steps: range | None, tasks: int = 1, augmentation: str = "none"
 ) -> tf.data.Dataset:
-    """`(Episode, query labels)` for each step, `tasks` tasks at a time."""
+    """`(Episode, query labels)` for each step, `tasks` tasks at a time. Without `steps` it has no end."""
 
     def load(step: int) -> tuple[Episode, np.ndarray]:
         draw = sampler.draw(step * tasks, tasks)
@@ -36,7 +38,7 @@ def episode_dataset(
     return _stream(load, augmented, steps, randomness.root_key(sampler.seed, "augment episodes"))
 
 
-def classification_dataset(
+def classification_stream(
     records: Records, seed: int, steps: range, batch: int, augmentation: str = "none", size: int = 0
 ) -> tf.data.Dataset:
     """`(pictures, labels)` of the training classes, each picture once an epoch; `size` shrinks them."""
@@ -60,31 +62,38 @@ def classification_dataset(
 
 @contextmanager
 def plain_input_errors() -> Iterator[None]:
-    """Give back a `UserError` raised inside a stream or a graph, which TensorFlow wraps in its own."""
+    """Give back a `UserError` that was raised inside a stream."""
+    _failures.clear()
     try:
         yield
     except tf.errors.OpError as error:
-        if found := re.search(r"UserError: (.*?)]?$", error.message, re.MULTILINE):
-            raise UserError(found[1]) from error
+        if _failures:
+            raise _failures[0] from error
         raise
 
 
 def _stream(
     load: Callable[[int], tuple[Any, np.ndarray]],
     augmented: Callable[[Any, tf.Tensor], Any],
-    steps: range,
+    steps: range | None,
     key: np.ndarray,
 ) -> tf.data.Dataset:
-    example = load(steps.start)
+    example = load(steps.start if steps else 0)
     arrays = tf.nest.flatten(example)
 
+    def flat(step: np.ndarray) -> list[np.ndarray]:
+        try:
+            return tf.nest.flatten(load(int(step)))
+        except UserError as error:
+            _failures.append(error)
+            raise
+
     def element(step: tf.Tensor) -> tuple[Any, tf.Tensor]:
-        tensors = tf.numpy_function(
-            lambda number: tf.nest.flatten(load(int(number))), [step], [array.dtype for array in arrays]
-        )
+        tensors = tf.numpy_function(flat, [step], [array.dtype for array in arrays])
         shaped = [tf.ensure_shape(tensor, array.shape) for tensor, array in zip(tensors, arrays, strict=True)]
         inputs, labels = tf.nest.pack_sequence_as(example, shaped)
         return augmented(inputs, tf.stack([tf.constant(key.view(np.int64)[0]), step])), labels
 
     untraced = tf.autograph.experimental.do_not_convert(element)
-    return tf.data.Dataset.range(steps.start, steps.stop).map(untraced).prefetch(2)
+    numbers = tf.data.Dataset.counter() if steps is None else tf.data.Dataset.range(steps.start, steps.stop)
+    return numbers.map(untraced).prefetch(2)

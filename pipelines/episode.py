@@ -5,6 +5,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from pipelines.errors import UserError
+
+AUGMENTATIONS = ("none", "flip", "crop", "strong", "shift")
+
 
 class Episode(NamedTuple):
     """All that a model may see. Leading axes are `[tasks, views]`; a task's views share their classes.
@@ -22,6 +26,32 @@ class Episode(NamedTuple):
     """`[tasks, views, queries, *item]`"""
     query_mask: Any
     """`[tasks, views, queries]`; 0 marks padding."""
+
+    @classmethod
+    def from_arrays(cls, support: Any, labels: Any, query: Any) -> "Episode":
+        """One task with one view.
+
+        Args:
+            support: pictures `[supports, size, size, 3]` from 0 to 255, or features `[supports, dim]`.
+            labels: a number or a name for each. The logits' columns follow their sorted order.
+            query: the pictures or features to classify.
+
+        Returns:
+            An `Episode` of NumPy arrays.
+        """
+        support, query, labels = (
+            np.asarray(support, np.float32),
+            np.asarray(query, np.float32),
+            np.asarray(labels),
+        )
+        if support.ndim < 2 or support.shape[1:] != query.shape[1:] or labels.shape != support.shape[:1]:
+            raise UserError(
+                f"The support has shape {support.shape}, its labels {labels.shape} and the queries "
+                f"{query.shape}. Give one label for each support item, and queries of the same kind."
+            )
+        one_hot = (labels[:, None] == np.unique(labels)).astype(np.float32)
+        parts = support, one_hot, np.ones(len(support), np.float32), query, np.ones(len(query), np.float32)
+        return cls(*(part[None, None] for part in parts))
 
 
 @dataclass(frozen=True)

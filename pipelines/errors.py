@@ -1,7 +1,7 @@
 """The one exception that means "the input is wrong", and wording shared by its messages."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 
 class UserError(Exception):
@@ -17,6 +17,13 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     nearest = difflib.get_close_matches(name.lower(), names, n=1)
     remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
     return UserError(f"Unknown {kind} '{name}'. {remedy}")
+
+
+def one_of(kind: str, name: str, known: Collection[str]) -> str:
+    """The name, if it is a known one."""
+    if name not in known:
+        raise unknown_name(kind, str(name), known)
+    return name
 
 
 def some_of(items: Sequence[str], limit: int = 10) -> str:

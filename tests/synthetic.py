@@ -27,22 +27,6 @@ def feature_episode(seed=0, tasks=2, views=2, way=3, shot=2, query=4, dim=8, spr
     return episode_of(support, support_labels, queries, way), labels.astype("int32")
 
 
-def padded(episode, supports=2, queries=3, classes=1):
-    """The same episode with masked-out junk after its support, queries and classes."""
-
-    def pad(part, count, value, last=0):
-        widths = [(0, 0), (0, 0), (0, count), (0, last)][: part.ndim]
-        return np.pad(part, widths, constant_values=value)
-
-    return Episode(
-        pad(episode.support, supports, 7),
-        pad(episode.support_labels, supports, 0, classes),
-        pad(episode.support_mask, supports, 0),
-        pad(episode.query, queries, 9),
-        pad(episode.query_mask, queries, 0),
-    )
-
-
 def randomised(layer, episode=None, scale=0.4):
     """The layer, built, with every weight drawn at random, so that no term hides behind a zero."""
     if episode is not None:

@@ -20,7 +20,10 @@ def test_the_run_folder(tiny_run):
     stored, results = json.loads((tiny_run / "config.json").read_text()), results_of(tiny_run)
     assert stored["format"] == results["format"] == 1 and stored["config"]["seed"] == 0
     assert {"tensorflow", "keras", "fewshot-tf"} <= stored["versions"].keys()
-    assert results["episodes"] == 40 and 20 < results["accuracy"] < 100 and 0 < results["ci95"] < 10
+    assert results["episodes"] == 40 and 0 < results["ci95"] < 10
+    accuracies = json.loads((tiny_run / "episodes.json").read_text())["accuracies"]
+    assert results["accuracy"] == pytest.approx(np.mean(accuracies), abs=1e-3)
+    assert results["accuracy"] > results["baselines"]["untrained"]["accuracy"] + results["ci95"]
     assert set(results["baselines"]) == {"starting_weights", "prototypes", "simpleshot", "untrained"}
     assert (tiny_run / "saved_model" / "saved_model.pb").exists()
     assert "demo" in run_summary(results) and "6 pre-training steps + 6 meta-training" in run_summary(results)

@@ -13,11 +13,11 @@ from typing import Any
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.config_flags import add_config_flags, given_settings
+from fewshot_tf.cli.flag_names import flag_of
 from fewshot_tf.cli.run_summary import run_summary
-from fewshot_tf.methods.settings import flag_of
 from fewshot_tf.reports.tables import Table, as_plain_text
+from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.folder import records_for
-from fewshot_tf.training.cluster import read_cluster
 from fewshot_tf.training.run import refuse_missing_init
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _tune(arguments: argparse.Namespace) -> None:
     space = read_space(arguments.search)
-    if fixed := [flag_of(d.name) for d in space if getattr(arguments, d.name) is not None]:
+    if fixed := [flag_of(d.name) for d in space if getattr(arguments, d.name, None) is not None]:
         raise UserError(
             f"{fixed[0]} is both set and searched. Drop it, or name other settings with --search."
         )

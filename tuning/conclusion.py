@@ -22,7 +22,7 @@ def conclude(search: Search, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     best = ranked[0]
     if best.accuracy is None or not best.is_full:
         raise UserError(
-            f"Every full trial in {search.folder} diverged. Search lower rates, into another --out."
+            f"Every full trial in {search.folder} diverged. Search lower rates, into another `out`."
         )
     rows = [_row(outcome, best, rivals=len(ranked) - 1) for outcome in ranked]
     write_table(search.folder / "trials.csv", rows)
@@ -31,7 +31,8 @@ def conclude(search: Search, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     config, run = search.config(best.point), search.trial_folder(best.point).path
     chosen = [name for name in search.settings | best.point if name not in DEVICE_SETTINGS]
     comment = f"The best of {len(rows)} points: {rows[0]['accuracy']:.2f}% on validation classes."
-    write_recipe(search.folder / "best.toml", {name: getattr(config, name) for name in chosen}, comment)
+    names = ["options" if "." in name else name for name in chosen]  # where a part's own argument goes
+    write_recipe(search.folder / "best.toml", {name: getattr(config, name) for name in names}, comment)
     test = train_run(config, run)
     results = {
         "format": SEARCH_FORMAT,

@@ -9,7 +9,6 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fewshot_tf.methods.settings import flag_of
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.runs.folder import RunFolder
@@ -40,13 +39,13 @@ class Search:
             self.config({dimension.name: dimension.values[end] for dimension in self.space})
         refuse_idle_dimensions(self.space, config)
         if not config.steps:
-            raise UserError("There is no meta-training to tune. Pass --steps, or a method that trains.")
+            raise UserError("There is no meta-training to tune. Pass `steps`, or a method that trains.")
         if self.strategy == "grid" and any(dimension.scale != "list" for dimension in self.space):
-            raise UserError("A grid takes lists of values. For ranges, pass --strategy random or bayesian.")
+            raise UserError("A grid takes lists of values. For ranges, pass `strategy=random` or bayesian.")
         if self.strategy == "hyperband" and points < HYPERBAND_PARTS:
-            raise UserError(f"Hyperband needs {HYPERBAND_PARTS} points, not {points}. Pass --strategy grid.")
+            raise UserError(f"Hyperband needs {HYPERBAND_PARTS} points, not {points}. Pass `strategy=grid`.")
         if self.trials if self.strategy == "hyperband" else self.sweeps:
-            raise UserError("Hyperband's budget is --sweeps, and the other strategies' is --trials.")
+            raise UserError("Hyperband's budget is `sweeps`, and the other strategies' is `trials`.")
 
     def config(self, point: Point | None = None) -> Config:
         return make_config(**self.settings | (point or {}))
@@ -78,24 +77,24 @@ class Search:
         space = {dimension.name: str(dimension) for dimension in self.space}
         if not file.exists():
             if self.folder.is_file() or any(path != file for path in self.folder.glob("[!.]*")):
-                raise UserError(f"{self.folder} holds other files and is no search. Choose a new --out.")
+                raise UserError(f"{self.folder} holds other files and is no search. Choose a new `out`.")
             defined = {"strategy": self.strategy, "space": space, "config": dataclasses.asdict(config)}
             write_json(file, {"format": SEARCH_FORMAT, **defined, "data": data_digest})
         stored = read_versioned_json(file, SEARCH_FORMAT)
-        differences = Config(**stored["config"]).differences(config)
+        differences = Config.from_stored(stored["config"]).differences(config)
         differences += [
-            f"--search {flag_of(name)[2:]} was {stored['space'].get(name)}, now {space.get(name)}"
+            f"`search={name.replace('_', '-')}` was {stored['space'].get(name)}, now {space.get(name)}"
             for name in stored["space"] | space
             if stored["space"].get(name) != space.get(name)
         ]
         if not differences and list(stored["space"]) != list(space):
-            differences.append(f"--search was in the order {', '.join(stored['space'])}")
+            differences.append(f"`search` was in the order {', '.join(stored['space'])}")
         if stored["strategy"] != self.strategy:
-            differences.append(f"--strategy was {stored['strategy']}, now {self.strategy}")
+            differences.append(f"`strategy` was {stored['strategy']}, now {self.strategy}")
         if stored["data"] != data_digest:
-            differences.append("the pictures of --data have changed")
+            differences.append("the pictures of `data` have changed")
         if differences:
             raise UserError(
-                f"{self.folder} holds another search: {'; '.join(differences)}. Only --trials, --sweeps and "
-                "devices may change. Restore the rest, or choose another --out."
+                f"{self.folder} holds another search: {'; '.join(differences)}. Only `trials`, `sweeps` and "
+                "devices may change. Restore the rest, or choose another `out`."
             )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fewshot_tf.methods.settings import flag_of
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.defaults import FIELDS, checked_setting
 from fewshot_tf.runs.recipes import field_name, read_toml
@@ -52,7 +51,7 @@ PAPER_GRID = (
 
 
 def read_space(words: Sequence[str]) -> tuple[Dimension, ...]:
-    """From `--search`'s arguments, each `NAME=VALUES` or a TOML file of such lines."""
+    """From words, each `NAME=VALUES` or a TOML file of such lines."""
     dimensions: list[Dimension] = []
     for word in words:
         name, equals, values = word.partition("=")
@@ -62,7 +61,7 @@ def read_space(words: Sequence[str]) -> tuple[Dimension, ...]:
             dimensions.append(_dimension(name, values))
     names = [dimension.name for dimension in dimensions]
     if twice := [name for name in names if names.count(name) > 1]:
-        raise UserError(f"{flag_of(twice[0])} is searched twice. Keep one.")
+        raise UserError(f"`{twice[0]}` is searched twice. Keep one.")
     return tuple(dimensions) or PAPER_GRID
 
 
@@ -83,14 +82,14 @@ def refuse_idle_dimensions(space: Sequence[Dimension], config: Config) -> None:
     for dimension in space:
         if not is_read.get(dimension.name, True):
             raise UserError(
-                f"{flag_of(dimension.name)} has no effect on this {config.method}. "
-                "Name other settings, as in --search learning-rate=1e-4,1e-3."
+                f"`{dimension.name}` has no effect on this {config.method}. "
+                "Name other settings, as in `search=learning-rate=1e-4,1e-3`."
             )
 
 
 def _read_file(path: Path) -> list[Dimension]:
     if not path.is_file():
-        raise UserError(f"--search {path} is no file. {FORMS}")
+        raise UserError(f"`search={path}` is no file. {FORMS}")
     table = read_toml(path)
     try:
         if not table:
@@ -100,18 +99,25 @@ def _read_file(path: Path) -> list[Dimension]:
         raise UserError(f"{path}: {error}") from error
 
 
+def _number(name: str, text: str) -> float:
+    """PART.ARGUMENT is any part's own argument, whose type shows only in how it is written."""
+    if "." not in name:
+        return checked_setting(name, float(text))
+    return int(text) if text.isdecimal() else float(text)
+
+
 def _dimension(key: str, written: Any) -> Dimension:
     name = SYMBOLS.get(field_name(key), field_name(key))
     numeric = [name for name, field in FIELDS.items() if type(field.default) in (int, float)]
-    if name not in numeric:
+    if name not in numeric and "." not in name:
         raise unknown_name("numeric setting", key, numeric)
     if name in SHARED:
-        raise UserError(f"All trials share {flag_of(name)}. Run a search for each of its values instead.")
+        raise UserError(f"All trials share `{name}`. Run a search for each of its values instead.")
     text = ",".join(map(str, written)) if isinstance(written, list) else str(written)
     parts = [part.strip().lower() for part in text.split(":" if ":" in text else ",")]
     scale = "list" if ":" not in text else parts.pop() if parts[-1] in ("linear", "log") else "linear"
     try:
-        values = tuple(sorted({checked_setting(name, float(part)) for part in parts}))
+        values = tuple(sorted({_number(name, part) for part in parts}))
     except ValueError as error:
         raise UserError(f"The values of {key}, '{text}', are not numbers. {FORMS}") from error
     if scale != "list" and (len(values) != 2 or (scale == "log" and not values[0])):

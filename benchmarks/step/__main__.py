@@ -71,7 +71,9 @@ def race(workload: str, flags: argparse.Namespace) -> None:
     config = workload_config(workload, flags.data, precision=flags.precision)
     records_for(config)
     everyone = [
-        c for c in contestants(workload, choose_devices(config).precision) if c.kind not in flags.without
+        c
+        for c in contestants(workload, choose_devices(flags.precision).precision)
+        if c.kind not in flags.without
     ]
     processes = {c: start(c, workload, flags) for c in everyone if flags.torch or c.framework == "keras"}
     try:

@@ -11,12 +11,12 @@ from benchmarks.step.workloads import ENDLESS, MATMUL_SIDE, Turns, workload_conf
 from fewshot_tf.backbones.backbone import Backbone, Shape
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.runs.folder import records_for
-from fewshot_tf.training import optimizers
+from fewshot_tf.training import compiling
 from fewshot_tf.training.devices import choose_devices
 from fewshot_tf.training.pretraining import PretrainingClassifier
 from fewshot_tf.training.samplers import make_samplers
 from fewshot_tf.training.starting_weights import new_model
-from pipelines.datasets import classification_dataset, episode_dataset
+from pipelines.datasets import classification_stream, episode_stream
 
 
 class PlainConv4(Backbone):
@@ -39,18 +39,20 @@ class PlainConv4(Backbone):
 
 def train(workload: str, data: str, kind: str, precision: str) -> None:
     config = workload_config(workload, data, precision=precision)
-    devices, records = choose_devices(config), records_for(config)
+    devices, records = choose_devices(precision), records_for(config)
     if kind == "plain":
-        mock.patch("fewshot_tf.methods.model.make_backbone", lambda *_: PlainConv4(name="backbone")).start()
-    learner: Learner = new_model(config)
+        mock.patch(
+            "fewshot_tf.methods.assembly.make_backbone", lambda *_: PlainConv4(name="backbone")
+        ).start()
+    learner: Learner = (model := new_model(config))
     if workload == "pretraining":
-        learner = PretrainingClassifier(learner.backbone, config.size, len(records.classes_in("train")))
-        optimizers.compile_for_pretraining(learner, config, devices)
-        steps = classification_dataset(records, 0, ENDLESS, config.pretrain_batch, config.pretrain_augment)
+        learner = PretrainingClassifier(model.embedding, config.size, len(records.classes_in("train")))
+        compiling.compile_for_pretraining(learner, config, devices)
+        steps = classification_stream(records, 0, ENDLESS, config.pretrain_batch, config.pretrain_augment)
     else:
-        optimizers.compile_for_meta_training(learner, config, devices)
+        compiling.compile_for_meta_training(learner, config, devices)
         sampler: Any = make_samplers(config, records).train
-        steps = episode_dataset(records, sampler, ENDLESS, 1, config.augment)
+        steps = episode_stream(records, sampler, ENDLESS, 1, config.augment)
     if kind == "preloaded":
         steps = tf.data.Dataset.from_tensors(next(iter(steps))).repeat(len(ENDLESS))
     turns = keras.callbacks.LambdaCallback(on_train_batch_end=Turns())

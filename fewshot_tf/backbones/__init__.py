@@ -1,8 +1,8 @@
-"""Backbones by name. Listing them imports no TensorFlow."""
+"""Backbones, which turn pictures into maps. Listing them imports no TensorFlow."""
 
-import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fewshot_tf.lazy import lazy_names
 from pipelines.framing import Framing
 
 if TYPE_CHECKING:
@@ -34,9 +34,18 @@ BACKBONES = {
     "resnet18": BackboneEntry("pretrained.resnet18:ResNet18", {}, Framing(224), _IMAGENET),
 }
 
+_HOMES = {"Backbone": ".backbone", "ConvNorm": ".conv_norm"} | {
+    entry.path.partition(":")[2]: "." + entry.path.partition(":")[0] for entry in BACKBONES.values()
+}
+__all__ = sorted(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES)
 
-def make_backbone(name: str, ink: bool = False, pooling: str = "own") -> "Backbone":
+
+def backbone_entry(name: str) -> BackboneEntry:
+    """A listed backbone's entry, or a blank one for a user's own."""
+    return BACKBONES.get(name, BackboneEntry(name, {}))
+
+
+def make_backbone(name: str, ink: bool = False) -> "Backbone":
     entry = BACKBONES[name]
-    return pkgutil.resolve_name(f"{__name__}.{entry.path}")(
-        **entry.arguments, ink=ink, pooling=pooling, name="backbone"
-    )
+    return __getattr__(entry.path.partition(":")[2])(**entry.arguments, ink=ink, name="backbone")

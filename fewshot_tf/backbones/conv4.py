@@ -13,7 +13,7 @@ from fewshot_tf.backbones.torch_weights import TorchWeights
 class Conv4(Backbone):
     """Four blocks of convolution, batch normalisation, ReLU and 2×2 max-pooling."""
 
-    def __init__(self, widths: Sequence[int], **kwargs: Any) -> None:
+    def __init__(self, widths: Sequence[int] = (64, 64, 64, 64), **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.blocks = [ConvNorm(width, name=f"block{number}") for number, width in enumerate(widths, 1)]
 
@@ -29,7 +29,7 @@ class Conv4(Backbone):
             inputs = tf.nn.relu(tf.nn.max_pool2d(block(inputs, training=training), 2, 2, "VALID"))
         return inputs
 
-    def own_pool(self, maps: tf.Tensor) -> tf.Tensor:
+    def pool(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(maps, axis=[1, 2])
 
     def load_torch(self, weights: TorchWeights) -> None:

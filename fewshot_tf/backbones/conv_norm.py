@@ -8,11 +8,12 @@ import tensorflow as tf
 from fewshot_tf.backbones import patch_statistics
 from fewshot_tf.backbones.backbone import Shape
 from fewshot_tf.backbones.torch_weights import TorchWeights
+from fewshot_tf.layers.saveable import SaveableLayer
 
 MOMENTUM, EPSILON = 0.9, 1e-5
 
 
-class ConvNorm(keras.layers.Layer):
+class ConvNorm(SaveableLayer):
     """Convolution, then batch normalisation with PyTorch's constants, in the dtype of its input.
 
     There is no bias, which normalisation would cancel. One replica trains with TensorFlow's fused
@@ -21,7 +22,7 @@ class ConvNorm(keras.layers.Layer):
     """
 
     def __init__(self, filters: int, kernel_size: int = 3, stride: int = 1, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
+        super().__init__(**{"autocast": False, **kwargs})
         self.filters, self.kernel_size, self.stride = filters, kernel_size, stride
 
     def build(self, input_shape: Shape) -> None:
@@ -35,7 +36,7 @@ class ConvNorm(keras.layers.Layer):
         self.moving_variance = self.add_weight(initializer="ones", name="moving_variance", **statistic)
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if not training:
+        if not (training and self.trainable):
             scale = self._scale(self.moving_variance)
             offset = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
             return tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset)

@@ -12,6 +12,10 @@ from fewshot_tf.backbones.torch_weights import TorchWeights
 from fewshot_tf.layers.noise import dropout, split_seed
 
 LEAK = 0.1
+FEAT_WIDTHS = (64, 160, 320, 640)
+# FEAT scales the pictures for its ResNet-12, though not for its Conv4, by miniImageNet's own statistics.
+FEAT_MEAN = tuple(value / 255 for value in (120.39586422, 115.59361427, 104.54012653))
+FEAT_DEVIATION = tuple(value / 255 for value in (70.68188272, 68.27635443, 72.54505529))
 DROP_BLOCK_SIDE, DROP_BLOCK_RAMP_STEPS = 5, 40_000
 
 
@@ -41,7 +45,7 @@ class ResidualBlock(keras.layers.Layer):
 class ResNet12(Backbone):
     """Four residual blocks; dropout follows the first two, and DropBlock the last two."""
 
-    def __init__(self, widths: Sequence[int], drop_rate: float, **kwargs: Any) -> None:
+    def __init__(self, widths: Sequence[int] = FEAT_WIDTHS, drop_rate: float = 0.1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.drop_rate = drop_rate
         self.blocks = [ResidualBlock(width, name=f"block{number}") for number, width in enumerate(widths, 1)]
@@ -69,6 +73,8 @@ class ResNet12(Backbone):
         return inputs
 
     def load_torch(self, weights: TorchWeights) -> None:
+        if tuple(block.filters for block in self.blocks) == FEAT_WIDTHS:
+            self.mean, self.deviation = FEAT_MEAN, FEAT_DEVIATION
         for number, block in enumerate(self.blocks, 1):
             name = f"encoder.layer{number}.0"
             for place, layer in enumerate(block.convolutions, 1):

@@ -11,12 +11,16 @@ from safetensors.numpy import load_file
 
 from pipelines.errors import UserError, some_of
 
+# Counters and tokens that only training reads.
+IDLE_ENDINGS = (".num_batches_tracked", ".mask_token")
+
 
 class TorchWeights:
     """Hands out tensors, and notes every missing or misshapen one so that one message names them all."""
 
     def __init__(self, tensors: dict[str, np.ndarray]) -> None:
         self._tensors = tensors
+        self._taken: set[str] = set()
         self.faults: list[str] = []
 
     def __contains__(self, name: str) -> bool:
@@ -24,6 +28,7 @@ class TorchWeights:
 
     def take(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         tensor = self._tensors.get(name)
+        self._taken.add(name)
         if tensor is None:
             self.faults.append(f"{name} is missing")
         elif tensor.shape != tuple(shape):
@@ -33,6 +38,15 @@ class TorchWeights:
         else:
             return tensor.astype(np.float32)
         return np.zeros(shape, np.float32)
+
+    def unused(self) -> list[str]:
+        """Tensors left over within the modules that were read. A classifier on top of them is not."""
+        modules = {name.partition(".")[0] for name in self._taken}
+        return [
+            name
+            for name in sorted(self._tensors.keys() - self._taken)
+            if name.partition(".")[0] in modules and not name.endswith(IDLE_ENDINGS)
+        ]
 
 
 @contextmanager
@@ -46,8 +60,9 @@ def torch_weights(path: Path, backbone: str) -> Iterator[TorchWeights]:
             "safetensors.torch.save_file; pickled files are never loaded."
         ) from error
     yield weights
+    weights.faults += [f"{name} has no place in it" for name in weights.unused()]
     if weights.faults:
         raise UserError(
             f"{path} does not fit {backbone} in {len(weights.faults)} tensors: {some_of(weights.faults, 4)}. "
-            "Name the --backbone that it was saved from, or another file."
+            "Name the `backbone` that it was saved from, or another file."
         )

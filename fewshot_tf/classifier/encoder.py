@@ -1,7 +1,6 @@
 """Pictures to features, through a frozen backbone and a cache."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from fewshot_tf.backbones.torch_weights import torch_weights
 from fewshot_tf.classifier.examples import Example
 from fewshot_tf.classifier.inputs import Named, read_in_batches
 from fewshot_tf.classifier.source import Source
-from fewshot_tf.evaluation.features import FEATURES_FORMAT, weights_digest
+from fewshot_tf.evaluation.features import embedding_key
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
 from pipelines.errors import UserError
@@ -25,7 +24,7 @@ PIXELS_AT_ONCE = 8 * 224 * 224
 
 class Encoder:
     def __init__(self, model: FewShotModel) -> None:
-        self.model, self.framing = model, model.spec.framing
+        self.model, self.framing = model, model.framing
         shape = [None, self.framing.size, self.framing.size, 3]
         self._graph = tf.function(model.embed, [tf.TensorSpec(shape, tf.uint8)], autograph=False)
 
@@ -66,9 +65,7 @@ class Encoder:
     @functools.cached_property
     def _cache(self) -> Path:
         """One folder for each set of weights and preprocessing, with a file for each picture."""
-        described = (FEATURES_FORMAT, *self.model.spec.reading)
-        key = hashlib.sha256(f"{described}{weights_digest(self.model.backbone)}".encode())
-        return cache_folder("embeddings") / key.hexdigest()[:24]
+        return cache_folder("embeddings") / embedding_key(self.model)[:24]
 
     def _recall(self, digest: str, into: np.ndarray) -> bool:
         try:

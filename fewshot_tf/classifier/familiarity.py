@@ -63,7 +63,7 @@ def strictness_of(unknown: object) -> float:
     except (TypeError, ValueError):
         strictness = math.nan
     if not 0 <= strictness <= 1:
-        raise UserError(f"--unknown takes 'off' or a strictness from 0 to 1, such as 0.1, not {unknown!r}.")
+        raise UserError(f"`unknown` takes 'off' or a strictness from 0 to 1, such as 0.1, not {unknown!r}.")
     return strictness
 
 

@@ -1,6 +1,5 @@
 """Where a classifier's backbone comes from, and how it frames pictures. Choosing imports no TensorFlow."""
 
-import dataclasses
 import os
 import statistics
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.backbones.pretrained.hub import WEIGHTS_FILE, backbone_of, folder_weights
 from fewshot_tf.classifier.inputs import Named, short_side
-from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.heads import HEADS
 from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError, unknown_name
@@ -45,7 +44,7 @@ def choose_source(
     elif not path.exists():
         raise _not_a_backbone(os.fspath(backbone))
     elif init:
-        raise UserError(f"{path} brings its own weights. Drop --init.")
+        raise UserError(f"{path} brings its own weights. Drop `init`.")
     elif path.suffix == ".safetensors" or (path / WEIGHTS_FILE).exists():
         name = backbone_of(weights := folder_weights(path))
     else:
@@ -54,7 +53,7 @@ def choose_source(
     if name in DETAILED and _typical_side(pictures) >= DETAILED[name].size:
         framing = DETAILED[name]
     if size is not None and size < LEAST_SIZE:
-        raise UserError(f"--size must be at least {LEAST_SIZE} for {name}, not {size}.")
+        raise UserError(f"`size` must be at least {LEAST_SIZE} for {name}, not {size}.")
     spec = MethodSpec(
         backbone=name,
         size=size or framing.size,
@@ -69,18 +68,17 @@ def _run_source(run: Run, size: int | None, crop: float | None) -> Source:
     if run.config.leaking:
         raise UserError(
             f"{run.path} was trained on queries in class order, so it learnt positions and not pictures. "
-            "Train it again without --query-order class."
+            "Train it again without `query_order=class`."
         )
     if size is not None or crop is not None:
-        raise UserError(f"{run.path} frames pictures as it was trained to. Drop --size and --crop.")
-    spec = MethodSpec(**{f.name: getattr(run.config, f.name) for f in dataclasses.fields(MethodSpec)})
-    return Source(spec, run=run.path)
+        raise UserError(f"{run.path} frames pictures as it was trained to. Drop `size` and `crop`.")
+    return Source(run.config.model_options(), run=run.path)
 
 
 def _not_a_backbone(name: str) -> UserError:
     if name.lower() in BACKBONES:
         return UserError(
-            f"{name} has no weights until it is trained. Give --backbone the run folder of a `train` "
+            f"{name} has no weights until it is trained. Give `backbone` the run folder of a `train` "
             f"command, or one of: {', '.join(PRETRAINED)}."
         )
     return UserError(f"{unknown_name('backbone', name, PRETRAINED)} There is no such run folder either.")

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from fewshot_tf.cli.flag_names import with_flags
+from fewshot_tf.cli.import_flag import import_named_modules
 from fewshot_tf.cli.quiet import quieten_tensorflow
 from pipelines.errors import UserError, unknown_name
 from pipelines.progress import log
@@ -73,7 +74,8 @@ def run_command(
     log.propagate = False
     try:
         with logging_redirect_tqdm([log]):
-            return action(parser.parse_args(argv)) or 0
+            import_named_modules(arguments := parser.parse_args(argv))
+            return action(arguments) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED

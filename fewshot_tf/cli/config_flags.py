@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from fewshot_tf.cli.command import Parser
-from fewshot_tf.methods.settings import flag_of
+from fewshot_tf.cli.flag_names import flag_of, with_flags
+from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.reproduction.budgets import full_recipe
 from fewshot_tf.runs.defaults import FIELDS
 from fewshot_tf.runs.recipes import overridden, read_recipe, shipped
@@ -30,6 +31,7 @@ def add_config_flags(parser: Parser) -> None:
     parser.add_argument(
         "--config", metavar="TOML", help="a recipe: a file, a name or TABLE/ROW/COLUMN; flags win"
     )
+    add_import_flag(parser)
     common = parser.add_argument_group("main settings")
     others = parser.add_argument_group(
         "other settings (defaults follow the data, the method and the backbone)"
@@ -43,7 +45,10 @@ def add_config_flags(parser: Parser) -> None:
         }
         if kind is bool:
             options = {"action": argparse.BooleanOptionalAction}
-        description = field.metadata["description"] + (f": {', '.join(choices)}" if choices else "")
+        choices = [*choices, "pkg.module:function"] if field.metadata["takes_function"] else choices
+        description = with_flags(field.metadata["description"]) + (
+            f": {', '.join(choices)}" if choices else ""
+        )
         (common if name in COMMON else others).add_argument(flag_of(name), help=description, **options)
 
 

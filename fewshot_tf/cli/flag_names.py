@@ -6,13 +6,17 @@ from collections.abc import Collection
 _ARGUMENT = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
 
 
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def with_flags(message: str, flags: Collection[str] = ()) -> str:
     """The message with each of these flags' arguments, and each of `train`'s settings, spelt as a flag."""
     from fewshot_tf.runs.defaults import FIELDS
 
     def spelt(found: re.Match[str]) -> str:
         name, value = found.groups()
-        flag = "--" + name.replace("_", "-")
+        flag = flag_of(name)
         if flag not in flags and name not in FIELDS:
             return found[0]
         if value in (None, "True"):

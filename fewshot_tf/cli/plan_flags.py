@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, at_least
+from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.evaluation.plan import OWN_METHOD, POOR_KINDS, PROTOCOLS, Plan
-from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.heads import HEADS
 from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError, unknown_name
 
@@ -15,8 +16,9 @@ UNTRAINED_HEADS = [name for name, entry in HEADS.items() if not entry.learnt]
 _SET_BY_A_LIST = ("split", "way", "shot", "query", "seed", "query_order", "protocol")
 
 
-def add_plan_flags(parser: Parser) -> None:
-    parser.add_argument("runs", nargs="+", metavar="RUN", help="finished run folders")
+def add_plan_flags(parser: Parser, runs: str = "+") -> None:
+    parser.add_argument("runs", nargs=runs, metavar="RUN", help="finished run folders")
+    add_import_flag(parser)
     parser.add_argument(
         "--head",
         dest="heads",

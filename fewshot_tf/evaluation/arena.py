@@ -5,36 +5,52 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewshot_tf.evaluation import protocols, scoring
 from fewshot_tf.evaluation.episode_lists import EpisodeList
-from fewshot_tf.evaluation.features import Embedder, FeatureTable
+from fewshot_tf.evaluation.features import Embedder
 from fewshot_tf.evaluation.plan import OWN_METHOD, Plan
 from fewshot_tf.evaluation.typicality import least_typical
-from fewshot_tf.layers.heads import HEADS, make_head
+from fewshot_tf.heads import head_class
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
+from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
 from fewshot_tf.runs.folder import Run
 from fewshot_tf.runs.wording import result_warnings
-from pipelines.episode import Draw, EpisodeShape
+from pipelines.episode import Draw, EpisodeShape, Table
 from pipelines.errors import UserError, some_of
 from pipelines.records import Records
 from pipelines.sampler import Sampler, class_pool
 
+_NOT_TRAINING = ("seed", "episodes", *DEVICE_SETTINGS)
+
+
+class Origin(NamedTuple):
+    """Where an entry's features come from."""
+
+    path: Path
+    seed: int
+    settings: tuple
+    """Equal for runs that differ only in their seed."""
+    facts: dict[str, Any]
+    """What a result says of it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """A run's own method, or a head on its backbone."""
+    """A run's own method, or a head on its backbone. One on stored features has no `run` and no `model`."""
 
     name: str
-    run: Run
-    model: FewShotModel
+    origin: Origin
     head: str
     transductive: bool
     predict: scoring.Predict
-    table: FeatureTable
+    table: Table
+    run: Any = None
+    model: Any = None
 
     def labels(self, draw: Draw) -> np.ndarray:
         """Predicted labels, shaped like the draw's queries. Each view is scored alone."""
@@ -58,16 +74,23 @@ class Arena:
     """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone."""
 
     def __init__(self, runs: Sequence[Run], plan: Plan) -> None:
-        self.runs, self.plan = runs, plan
-        first = runs[0].config
-        self._records = [run.records(plan.data) for run in runs]
-        self.records = self._records[0]
+        self.runs, self._records = runs, [run.records(plan.data) for run in runs]
         for run, records in zip(runs, self._records, strict=True):
-            if not _same_pictures(records, self.records):
+            if not _same_pictures(records, self._records[0]):
                 raise UserError(
                     f"{runs[0].path} and {run.path} have different data or class splits, so they share no "
-                    "episodes. Pass --data to score both on one set, or evaluate them apart."
+                    "episodes. Pass `data` to score both on one set, or evaluate them apart."
                 )
+        self._settle(plan, self._records[0], runs[0].config, all(run.config.leaking for run in runs))
+        self.models = [load_model(run.path) for run in runs]
+        self.item_size = max(model.encoded_dim for model in self.models)
+        self.conditions = self._conditions()
+        self.contenders = list(self._contenders())
+
+    def _settle(self, plan: Plan, records: Any, first: Config, class_order: bool) -> None:
+        """Fill the plan's blanks from the first run's settings."""
+        self.plan, self.records = plan, records
+        self.drop_small = plan.drop_small_classes or first.drop_small_classes
         self.shape = dataclasses.replace(
             first.test_shape,
             way=plan.way or first.way,
@@ -77,22 +100,17 @@ class Arena:
         self.seed = first.episode_seed if plan.seed is None else plan.seed
         self.listed = EpisodeList(Path(plan.load_episodes), self.records) if plan.load_episodes else None
         self.episodes = plan.episodes or first.episodes
-        self.class_order = (
-            plan.query_order == "class" if plan.query_order else all(r.config.leaking for r in runs)
-        )
+        self.class_order = plan.query_order == "class" if plan.query_order else class_order
         if self.listed:
             self.episodes = min(plan.episodes or self.listed.count, self.listed.count)
             self.shape = _shape_of(next(self.listed.batches(1, 1)))
-        self.models = [load_model(run.path) for run in runs]
-        self.conditions = self._conditions()
-        self.contenders = list(self._contenders())
 
     @functools.cached_property
     def sampler(self) -> Sampler:
         return self._sampler(self.shape)
 
     def batches(self, condition: Condition) -> Iterator[Draw]:
-        batch = scoring.tasks_per_batch(self.shape, max(model.dim for model in self.models))
+        batch = scoring.tasks_per_batch(self.shape, self.item_size)
         return condition.source.batches(self.episodes, batch)
 
     def is_leaking(self, contender: Contender) -> bool:
@@ -116,8 +134,7 @@ class Arena:
         return self.listed.pictures if self.listed else self.records.pictures_in(self.plan.split)
 
     def _sampler(self, shape: EpisodeShape) -> Sampler:
-        drop_small = self.plan.drop_small_classes or self.runs[0].config.drop_small_classes
-        pool = class_pool(self.records, self.plan.split, shape, drop_small)
+        pool = class_pool(self.records, self.plan.split, shape, self.drop_small)
         return Sampler(pool, shape, self.seed, self.class_order)
 
     def _conditions(self) -> list[Condition]:
@@ -152,24 +169,33 @@ class Arena:
         if len(set(names)) < len(names):
             names = [str(run.path) for run in self.runs]
         for name, run, model, records in zip(names, self.runs, self.models, self._records, strict=True):
-            table = Embedder(model, records).cached(numbers, protocols.WithOccluded(records))
+            origin = _origin(run)
             for head in self.plan.heads:
-                if head == OWN_METHOD:
+                if is_own := head == OWN_METHOD:
                     transductive, predict = model.transductive, scoring.model_predictor(model)
                 else:
-                    transductive = make_head(head, HEADS[head].temperature or 1.0).transductive
+                    transductive = head_class(head).transductive
                     predict = scoring.head_predictor(head, model, self.shape.shot)
-                yield Contender(name, run, model, head, transductive, predict, table)
+                table = Embedder(model, records, is_own).cached(numbers, protocols.WithOccluded(records))
+                yield Contender(name, origin, head, transductive, predict, table, run, model)
 
 
 def refuse_other_size(name: str, model: FewShotModel, supports: int, queries: int) -> None:
-    trained = model.episode_shape
-    fits = supports == trained.supports and (queries == trained.queries or model.spec.gate_input == "support")
-    if model.fixed_size and not fits:
+    given, fixed = {"support pictures": supports, "queries": queries}, model.fixed_counts
+    if any(given[kind] != count for kind, count in fixed.items()):
+        wanted = " and ".join(f"{count} {kind}" for kind, count in fixed.items())
+        other = ', or train with `gate="order-free"`' if model.gate else ""
         raise UserError(
-            f"The printed gate of {name} takes {trained.supports} support pictures and {trained.queries} "
-            f"queries, not {supports} and {queries}. Keep its episode size, or train with --gate order-free."
+            f"{name} takes {wanted}, not {' and '.join(str(given[kind]) for kind in fixed)}. "
+            f"Keep its episode size{other}."
         )
+
+
+def _origin(run: Run) -> Origin:
+    config, results = run.config, run.results
+    settings = tuple(value for key, value in dataclasses.asdict(config).items() if key not in _NOT_TRAINING)
+    facts = {"method": config.method, "backbone": config.backbone, "budget": results["budget"]}
+    return Origin(run.path, config.seed, settings, facts | {"kept_steps": [results["validation"]["step"]]})
 
 
 def _same_pictures(first: Records, second: Records) -> bool:

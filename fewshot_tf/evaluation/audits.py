@@ -41,7 +41,7 @@ def audit_method(
     Args:
         predict: takes an `Episode` of NumPy arrays, with uint8 pictures, and returns logits
             `[tasks, views, queries, way]`.
-        data: as for `--data`. The episodes come from its test classes.
+        data: as for `train`. The episodes come from its test classes.
         transductive: the method declares that it reads the other queries.
         fixed_size: it takes only its own number of queries, so they cannot be shown alone.
         settings: `train`'s settings for data and episodes, such as `way`, `shot`, `query` and `size`.

@@ -1,6 +1,5 @@
 """Runs side by side: seeds pooled, and every difference with its own paired interval."""
 
-import dataclasses
 import itertools
 from collections import defaultdict
 from typing import Any
@@ -11,10 +10,8 @@ from fewshot_tf.evaluation.arena import Arena, Condition, Contender
 from fewshot_tf.evaluation.plan import OWN_METHOD
 from fewshot_tf.evaluation.statistics import estimate, seed_difference, worst_tenth
 from fewshot_tf.evaluation.tally import Tally, score
-from fewshot_tf.runs.config import DEVICE_SETTINGS
 
 EVALUATION_FORMAT = 1
-_NOT_TRAINING = ("seed", "episodes", *DEVICE_SETTINGS)
 Tallies = dict[Contender, Tally]
 
 
@@ -51,14 +48,12 @@ class Comparison:
         first, by_seed = members[0], self._by_seed(name, tallies)
         result = {
             "name": name,
-            "runs": [str(member.run.path) for member in members],
-            "method": first.run.config.method,
-            "backbone": first.run.config.backbone,
+            "runs": [str(member.origin.path) for member in members],
+            **first.origin.facts,
             "head": None if first.head == OWN_METHOD else first.head,
             "transductive": first.transductive,
             "leaking": self.arena.is_leaking(first),
-            "budget": first.run.results["budget"],
-            "kept_steps": [member.run.results["validation"]["step"] for member in members],
+            "kept_steps": [step for member in members for step in member.origin.facts["kept_steps"]],
             **_described(condition),
             **estimate(self._per_episode(name, tallies)).as_json(),
             "worst_tenth": round(float(np.mean([worst_tenth(tallies[m].accuracy) for m in members])), 4),
@@ -88,7 +83,7 @@ class Comparison:
         return np.mean([tallies[member].per_episode for member in self.groups[name]], axis=0)
 
     def _by_seed(self, name: str, tallies: Tallies) -> dict[int, float]:
-        return {m.run.config.seed: float(tallies[m].per_episode.mean()) for m in self.groups[name]}
+        return {m.origin.seed: float(tallies[m].per_episode.mean()) for m in self.groups[name]}
 
 
 def _described(condition: Condition) -> dict[str, Any]:
@@ -99,13 +94,9 @@ def _pool_seeds(contenders: list[Contender]) -> dict[str, list[Contender]]:
     """Groups whose runs differ only in seed, by name. A seed that stands twice starts another group."""
     groups: dict[tuple, list[Contender]] = defaultdict(list)
     for contender in contenders:
-        config = contender.run.config
-        settings = tuple(
-            value for key, value in dataclasses.asdict(config).items() if key not in _NOT_TRAINING
-        )
         for repeat in itertools.count():
-            members = groups[settings, contender.head, repeat]
-            if all(member.run.config.seed != config.seed for member in members):
+            members = groups[contender.origin.settings, contender.head, repeat]
+            if all(member.origin.seed != contender.origin.seed for member in members):
                 members.append(contender)
                 break
     short = {_group_name(members, short=True): members for members in groups.values()}
@@ -116,7 +107,7 @@ def _group_name(members: list[Contender], short: bool) -> str:
     first, name = members[0], members[0].name
     if len(members) > 1:
         stem = _shared_start([member.name for member in members]).removesuffix("seed").rstrip("-_ ./")
-        name = f"{(stem or first.run.config.method) if short else name} ({len(members)} seeds)"
+        name = f"{(stem or first.origin.facts['method']) if short else name} ({len(members)} seeds)"
     return name if first.head == OWN_METHOD else f"{name} + {first.head}"
 
 

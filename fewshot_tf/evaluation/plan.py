@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-OWN_METHOD = "method"
+from fewshot_tf.heads import OWN_HEAD
+
+OWN_METHOD = OWN_HEAD
 PROTOCOLS = ("balanced", "dirichlet", "poor-shots")
 POOR_KINDS = ("mislabelled", "occluded", "atypical")
 

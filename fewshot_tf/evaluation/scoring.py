@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from fewshot_tf.layers.heads import make_head
+from fewshot_tf.heads import head_class
+from fewshot_tf.heads.head import Head
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.runs.defaults import default_temperature
-from pipelines.datasets import plain_input_errors
 from pipelines.episode import Draw, Episode, EpisodeShape, Table
 from pipelines.sampler import Sampler
 
@@ -27,22 +27,33 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         specs = tf.nest.map_structure(lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), arguments)
         if (key := repr(specs)) not in graphs:
             graphs[key] = tf.function(function, input_signature=specs, autograph=False)
-        with plain_input_errors():
-            return tf.nest.map_structure(np.asarray, graphs[key](*arguments))
+        return tf.nest.map_structure(np.asarray, graphs[key](*arguments))
 
     return run
 
 
 def model_predictor(model: FewShotModel) -> Predict:
-    return compiled(lambda episode: model(episode).logits)
+    return _checked(model.head, compiled(lambda episode: model(episode).logits))
 
 
 def head_predictor(name: str, model: FewShotModel, shot: int) -> Predict:
-    """A head that needs no training, on the backbone's own features."""
-    head = make_head(name, default_temperature(name, model.spec.backbone, shot))
-    head.build(Episode((None, None, None, model.dim), None, None, None, None))
-    head.centre.assign(model.head.centre)
-    return compiled(lambda episode: head(episode))
+    """A head that needs no training, on the backbone's own vectors."""
+    temperature = default_temperature(name, model.spec.backbone if model.spec else "", shot)
+    return centred_predictor(head_class(name)(temperature), model.head.centre.numpy())
+
+
+def centred_predictor(head: Head, centre: np.ndarray) -> Predict:
+    head.build(Episode((None, None, None, len(centre)), None, None, None, None))
+    head.centre.assign(centre)
+    return _checked(head, compiled(lambda episode: head(episode)))
+
+
+def _checked(head: Head, predict: Predict) -> Predict:
+    def checked(episode: Episode) -> Any:
+        head.check(episode)
+        return predict(episode)
+
+    return checked
 
 
 def tasks_per_batch(shape: EpisodeShape, item_values: int) -> int:

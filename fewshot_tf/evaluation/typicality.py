@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fewshot_tf.backbones import make_backbone
 from fewshot_tf.evaluation.features import Embedder, weights_digest
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
-from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError
 from pipelines.records import Records
@@ -24,16 +24,16 @@ def least_typical(
     handed exactly the pictures that it finds hardest.
     """
     if ranker == HUB_RANKER:
-        model = FewShotModel(MethodSpec(backbone=ranker, size=records.framing.size))
+        model = FewShotModel(backbone=make_backbone(ranker), size=records.framing.size)
         model.backbone.load_pretrained()
         ranked_records = records
     else:
         model, ranked_records = load_model(ranker), Run(ranker).records(data)
     if weights_digest(model.backbone) in {weights_digest(other.backbone) for other in compared}:
-        raise UserError(f"--ranker {ranker} has the backbone of a run being compared. Name another run.")
+        raise UserError(f"`ranker={ranker}` has the backbone of a run being compared. Name another run.")
     if ranked_records.names != records.names:
         raise UserError(
-            f"--ranker {ranker} reads {data} differently. Name a run with the same data settings."
+            f"`ranker={ranker}` reads {data} differently. Name a run with the same data settings."
         )
     table = Embedder(model, ranked_records).split(split)
     ranking = {}

@@ -1,1 +1,12 @@
-"""Adapters, heads and losses. They own weights, never an episode's state."""
+"""Adapters, which change an episode's features before the head. They keep no episode's state."""
+
+from fewshot_tf.lazy import lazy_names
+
+_HOMES = {
+    "Adapter": ".adapter",
+    "EpisodeAttention": ".attention",
+    "EpisodeGate": ".gate",
+    "geometry": ".geometry",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES)

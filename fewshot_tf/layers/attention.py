@@ -7,16 +7,17 @@ import keras
 import tensorflow as tf
 
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.noise import dropout, split_seed
+from fewshot_tf.layers.adapter import Adapter
+from fewshot_tf.layers.noise import dropout, split_seed, training_seed
 from pipelines.episode import Episode
+from pipelines.errors import one_of
 
 
-@keras.saving.register_keras_serializable("fewshot_tf")
-class EpisodeAttention(keras.layers.Layer):
+class EpisodeAttention(Adapter):
     """CEAM (Fei et al., ICLR 2021): each view's features attend to the other views' support.
 
-    Takes an `Episode` of features, `[tasks, views, items, dim]`. Returns the adapted episode and the
-    attention weights, `[tasks, views, targets, keys]`. A lone view attends to itself, as at test time.
+    Takes an `Episode` of features, `[tasks, views, items, dim]`, and returns the adapted one. A lone view
+    attends to itself, as at test time.
 
     Args:
         across_views: False gives IEAM (Eq. 14), where every view attends to itself.
@@ -27,8 +28,6 @@ class EpisodeAttention(keras.layers.Layer):
             which is what the parameter counts of Table 5 imply.
         merge: with more than two views, "mean" is Eq. 15 and "concat" is Eq. 16.
     """
-
-    order_sensitive = fixed_size = False
 
     def __init__(
         self,
@@ -42,14 +41,13 @@ class EpisodeAttention(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.across_views, self.keys, self.targets = across_views, keys, targets
-        self.block, self.merge = block, merge
-        self.attention_dropout = attention_dropout if block == "feat" else 0.0
-        self.output_dropout = output_dropout if block == "feat" else 0.0
-
-    @property
-    def transductive(self) -> bool:
-        return self.keys == "all"
+        self.across_views = self.needs_pairs = across_views
+        self.keys = one_of("keys", keys, ("support", "prototypes", "all", "all-in-training"))
+        self.targets = one_of("targets", targets, ("all", "query", "support", "prototypes"))
+        self.block = one_of("block", block, ("feat", "printed"))
+        self.merge = one_of("merge", merge, ("mean", "concat"))
+        self.attention_dropout, self.output_dropout = attention_dropout, output_dropout
+        self.transductive = keys == "all"
 
     def build(self, episode_shape: Episode) -> None:
         dim = episode_shape.support[-1]
@@ -63,12 +61,17 @@ class EpisodeAttention(keras.layers.Layer):
         if self.block == "feat":
             self.output_kernel = matrix("output_kernel", "zeros")
             self.output_bias = self.add_weight((dim,), "zeros", name="output_bias")
-            self.norm = keras.layers.LayerNormalization(epsilon=1e-5, name="norm")
+            self.norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=self.dtype, name="norm")
             self.norm.build((None, None, None, dim))
 
-    def call(
-        self, episode: Episode, training: bool = False, seed: tf.Tensor | None = None
-    ) -> tuple[Episode, tf.Tensor]:
+    def call(self, episode: Episode, training: bool = False, seed: tf.Tensor | None = None) -> Episode:
+        return self._adapt(episode, training, training_seed(training, seed))[0]
+
+    def attention_weights(self, episode: Episode) -> tf.Tensor:
+        """How much each target attends to each key at test time: `[tasks, views, targets, keys]`."""
+        return self._adapt(episode, False, None)[1]
+
+    def _adapt(self, episode: Episode, training: bool, seed: tf.Tensor | None) -> tuple[Episode, tf.Tensor]:
         key_kind = ("all" if training else "support") if self.keys == "all-in-training" else self.keys
         targets, _ = _select(episode, self.targets)
         key_sets = self._key_sets(*_select(episode, key_kind))
@@ -83,7 +86,7 @@ class EpisodeAttention(keras.layers.Layer):
         self, targets: tf.Tensor, keys: tf.Tensor, mask: tf.Tensor, seed: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """MELR Eq. 2–5. The mask broadcasts to `[..., targets, keys]`."""
-        attention_seed, output_seed = split_seed(seed, 2)
+        attention_seed, output_seed = split_seed(seed if self.block == "feat" else None, 2)
         affinity = tf.matmul(
             _project(targets, self.query_kernel), _project(keys, self.key_kernel), transpose_b=True
         )

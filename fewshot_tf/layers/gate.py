@@ -7,18 +7,17 @@ import keras
 import tensorflow as tf
 
 from fewshot_tf.layers import geometry
+from fewshot_tf.layers.adapter import Adapter
 from pipelines.episode import Episode
 
 WIDTHS = (64, 32, 1)
 QUANTILES = 32
 
 
-@keras.saving.register_keras_serializable("fewshot_tf")
-class EpisodeGate(keras.layers.Layer):
+class EpisodeGate(Adapter):
     """EAEN (Liu and Wang, 2021): scales each feature dimension by its values over the episode.
 
-    Takes an `Episode` of features, `[tasks, views, items, dim]`. Returns the scaled episode and the
-    scales, `[tasks, views, dim]`.
+    Takes an `Episode` of features, `[tasks, views, items, dim]`, and returns the scaled one.
 
     Args:
         order_free: as printed, Eq. 1 has a weight for each place in the episode, so it fits one
@@ -33,18 +32,8 @@ class EpisodeGate(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.order_free, self.sees_queries, self.activation = order_free, sees_queries, activation
-
-    @property
-    def transductive(self) -> bool:
-        return self.sees_queries
-
-    @property
-    def order_sensitive(self) -> bool:
-        return not self.order_free
-
-    @property
-    def fixed_size(self) -> bool:
-        return not self.order_free
+        self.transductive = sees_queries
+        self.order_sensitive = self.fixed_size = not order_free
 
     def build(self, episode_shape: Episode) -> None:
         if self.order_free:
@@ -56,7 +45,7 @@ class EpisodeGate(keras.layers.Layer):
             for number, shape in enumerate(pairwise((inputs, *WIDTHS)), 1)
         ]
 
-    def call(self, episode: Episode) -> tuple[Episode, tf.Tensor]:
+    def call(self, episode: Episode) -> Episode:
         items, mask = (
             geometry.all_items(episode) if self.sees_queries else (episode.support, episode.support_mask)
         )
@@ -66,8 +55,7 @@ class EpisodeGate(keras.layers.Layer):
         for kernel in self.kernels:  # EAEN Eq. 1–3
             values = keras.activations.get(self.activation)(tf.tensordot(values, kernel.value, 1))
         scales = tf.linalg.matrix_transpose(values)
-        scaled = episode._replace(support=episode.support * scales, query=episode.query * scales)  # Eq. 4
-        return scaled, values[..., 0]
+        return episode._replace(support=episode.support * scales, query=episode.query * scales)  # Eq. 4
 
 
 def _quantiles(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

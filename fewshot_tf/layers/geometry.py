@@ -1,5 +1,7 @@
 """Distances, class means and masks, shared by adapters and heads."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from pipelines.episode import Episode
@@ -71,6 +73,16 @@ def split_items(items: tf.Tensor, episode: Episode) -> tuple[tf.Tensor, tf.Tenso
     return items[:, :, :supports], items[:, :, supports:]
 
 
+def with_items(episode: Episode, change: Callable[[tf.Tensor], tf.Tensor]) -> Episode:
+    """The episode with each item changed, by one call on all of them as a batch `[count, *item]`."""
+    items = tf.concat([episode.support, episode.query], axis=2)
+    changed = change(tf.reshape(items, [-1, *items.shape[3:]]))
+    item_shape = changed.shape[1:]
+    changed = tf.reshape(changed, tf.concat([tf.shape(items)[:3], item_shape], axis=0))
+    support, query = split_items(tf.ensure_shape(changed, [*items.shape[:3], *item_shape]), episode)
+    return episode._replace(support=support, query=query)
+
+
 def shares(weights: tf.Tensor) -> tf.Tensor:
     """Scaled to sum to 1 over the last axis."""
     return tf.math.divide_no_nan(weights, tf.reduce_sum(weights, axis=-1, keepdims=True))
@@ -86,6 +98,11 @@ def masked_mean(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """The mean over the last axis, padding aside."""
     mask = tf.broadcast_to(mask, tf.shape(values))
     return tf.math.divide_no_nan(tf.reduce_sum(values * mask, -1), tf.reduce_sum(mask, -1))
+
+
+def one_hot_like(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """Labels as one-hot rows, as wide as the last axis of `logits`."""
+    return tf.one_hot(labels, logits.shape[-1] or tf.shape(logits)[-1])
 
 
 def cross_entropy(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:

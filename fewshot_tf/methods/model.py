@@ -1,178 +1,328 @@
-"""The one episodic model: `logits = head(adapters(backbone(episode)))`."""
+"""The one episodic model: `logits = head(adapters(pooling(backbone(episode))))`."""
 
+import collections
 import dataclasses
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from fewshot_tf.backbones import make_backbone
+from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.heads.head import Head
+from fewshot_tf.heads.prototypes import Prototypes
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.attention import EpisodeAttention
-from fewshot_tf.layers.consistency import consistency_loss
-from fewshot_tf.layers.contrastive import contrastive_loss
-from fewshot_tf.layers.gate import EpisodeGate
-from fewshot_tf.layers.heads import make_head
-from fewshot_tf.layers.noise import split_seed
+from fewshot_tf.layers.noise import seed_stream, split_seed, training_seed
+from fewshot_tf.layers.part import as_floats, call_with, plain_names, takes
+from fewshot_tf.layers.saveable import is_ours
+from fewshot_tf.losses.episode_loss import EpisodeLoss
+from fewshot_tf.methods import model_config, objective
+from fewshot_tf.methods.centring import CentreKeeper, first_episodes
+from fewshot_tf.methods.embedding import Embedding, flattened
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.methods.spec import MethodSpec
 from pipelines.episode import Episode, EpisodeShape
+from pipelines.errors import UserError, one_of
 from pipelines.framing import Framing
 
-MODEL_FORMAT = 1
+FORMS = ("pictures", "maps", "vectors")
 
 
-class Prediction(NamedTuple):
+class EpisodeOutput(NamedTuple):
     logits: Any
     """`[tasks, views, queries, way]`"""
     adapted: Episode
     """The features that the head saw."""
     attention: Any
-    """`[tasks, views, targets, keys]`, with no keys if the method has no attention."""
+    """`[tasks, views, targets, keys]`, with no keys if no adapter attends."""
 
 
 @keras.saving.register_keras_serializable("fewshot_tf")
 class FewShotModel(Learner):
-    """Every method. Call it on an `Episode` of pictures, or of features from `embed`.
+    """A few-shot method, made of Keras parts. Call it on an `Episode` of pictures, or of features.
 
     Args:
-        spec: the method's options; a `Config` will do.
-        shape: the episodes that it is trained on. Only the printed gate is tied to their size.
+        spec: a `Config`, which makes the parts. It takes the place of all the keyword arguments.
+        shape: the episodes that it is trained on. Only a part of `fixed_size` is tied to their size.
+        backbone: any Keras model or layer from pictures, 0 to 255, to maps or vectors.
+        adapters: layers that change the episode's features, in order.
+        head: turns the features into logits; by default `Prototypes`.
+        extra_losses: `EpisodeLoss`es, which are added to the head's own.
+        pooling: "average", "max", or "own": the backbone's `pool` if it has one, and else an average.
+        features: "pooled", or "map" to keep all of a map as one vector.
+        mirror: outside training, average each picture's vector with its mirror image's.
+        size: the side of the pictures. Without it, the model is built at its first call.
+        crop: the share of a picture's short side that is kept when it is served.
     """
 
-    def __init__(self, spec: MethodSpec, shape: EpisodeShape | None = None) -> None:
-        super().__init__(name="fewshot")
-        self.spec = spec = MethodSpec(
-            **{f.name: getattr(spec, f.name) for f in dataclasses.fields(MethodSpec)}
-        )
-        self.episode_shape = shape or EpisodeShape(views=spec.views)
-        self.backbone = make_backbone(spec.backbone, spec.ink, spec.pooling)
-        self.gate = self.attention = None
-        if spec.gate != "none":
-            self.gate = EpisodeGate(
-                spec.gate == "order-free", spec.gate_input == "all", spec.gate_activation, name="gate"
-            )
-        if spec.attention != "none":
-            self.attention = EpisodeAttention(
-                across_views=spec.attention == "cross",
-                keys=spec.attention_keys,
-                targets=spec.attention_targets,
-                block=spec.attention_block,
-                merge=spec.attention_merge,
-                attention_dropout=spec.attention_dropout,
-                output_dropout=spec.dropout,
-                name="attention",
-            )
-        self.head = make_head(spec.head, spec.temperature)
-        self.build()
+    def __init__(
+        self,
+        spec: MethodSpec | None = None,
+        shape: EpisodeShape | None = None,
+        *,
+        name: str = "fewshot",
+        **parts: Any,
+    ) -> None:
+        super().__init__(name=name, dtype="float32")
+        if isinstance(spec, keras.Layer):
+            spec, parts = None, {"backbone": spec, **parts}
+        self.spec, self.episode_shape = spec and spec.model_options(), shape
+        self._assemble(**(spec.model_arguments() if spec and not parts else parts))
 
-    def build(self, input_shape: Any = None) -> None:
-        if self.built:
-            return
-        one_picture = (1, self.spec.size, self.spec.size, 3)
-        self.backbone.build(one_picture)
-        self.dim: int = self.embed(tf.zeros(one_picture)).shape[-1]
-        support, query = ((None, None, n) for n in (self.episode_shape.supports, self.episode_shape.queries))
-        shapes = Episode((*support, self.dim), (*support, None), support, (*query, self.dim), query)
-        for layer in self._episode_layers():
-            layer.build(shapes)
+    def _assemble(
+        self,
+        backbone: keras.Layer | None = None,
+        adapters: Sequence[keras.Layer] = (),
+        head: Head | None = None,
+        extra_losses: Sequence[EpisodeLoss] = (),
+        pooling: str = "own",
+        features: str = "pooled",
+        mirror: bool = False,
+        size: int | None = None,
+        crop: float = 1.0,
+    ) -> None:
+        head = Prototypes() if head is None else head
+        _refuse_misfits(backbone, adapters, head, extra_losses)
+        self.backbone, self._adapters, self.head = backbone, list(adapters), head
+        self.extra_losses = list(extra_losses)
+        self.embedding = Embedding(backbone, pooling, features, mirror)
+        self.size, self.crop = size, crop
+        if size:
+            self.build()
+
+    @property
+    def adapters(self) -> Sequence[keras.Layer]:
+        # No true list, which Keras would take for the place of their weights in a file.
+        return collections.UserList(list(self._adapters))
+
+    @property
+    def attention(self) -> Any:
+        """The first adapter that has `attention_weights`, or None."""
+        return next((part for part in self._adapters if hasattr(part, "attention_weights")), None)
+
+    @property
+    def gate(self) -> Any:
+        """The adapter named "gate", or None."""
+        return next((part for part in self._adapters if part.name == "gate"), None)
+
+    @property
+    def reads(self) -> str:
+        """What its first part takes from each item: "vectors", "maps" or "pictures"."""
+        return _reads([*self._adapters, self.head][0])
 
     @property
     def transductive(self) -> bool:
         """A query's prediction may depend on the other queries."""
-        return any(layer.transductive for layer in self._episode_layers())
+        return bool(self._declaring("transductive"))
 
     @property
     def order_sensitive(self) -> bool:
         """A prediction may depend on where items stand in the episode."""
-        return any(layer.order_sensitive for layer in self._episode_layers())
+        return bool(self._declaring("order_sensitive"))
 
     @property
     def fixed_size(self) -> bool:
         """It takes only as many supports (and, if it reads them, queries) as `episode_shape` has."""
-        return any(layer.fixed_size for layer in self._episode_layers())
-
-    @property
-    def framing(self) -> Framing:
-        """How a picture of any shape becomes this model's input."""
-        return self.spec.framing
+        return bool(self._declaring("fixed_size"))
 
     @property
     def fixed_counts(self) -> dict[str, int]:
         """How many "support pictures" and "queries" a task must have; no entry where any number will do."""
-        shape = self.episode_shape
-        counts = {"support pictures": shape.supports} if self.fixed_size else {}
-        return counts | ({"queries": shape.queries} if counts and self.spec.gate_input == "all" else {})
-
-    def embed(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
-        """Pictures `[count, size, size, 3]`, 0 to 255, to features `[count, dim]`."""
-        maps = self.backbone(pictures, training=training, seed=seed)
-        if self.spec.features == "map":
-            return tf.reshape(maps, [-1, maps.shape[1:].num_elements()])
-        if training or not self.spec.mirror:
-            return self.backbone.pool(maps)
-        return (self.backbone.pool(maps) + self.backbone.pool(self.backbone(tf.reverse(pictures, [2])))) / 2
-
-    def call(self, episode: Episode, training: bool = False) -> Prediction:
-        seed = tf.random.uniform([2], 0, 2**31, tf.int64) if training else None
-        return self._forward(episode, seed)[1]
+        shape, fixed = self.episode_shape or EpisodeShape(), self._declaring("fixed_size")
+        counts = {"support pictures": shape.supports} if fixed else {}
+        reads_queries = any(getattr(part, "transductive", False) for part in fixed)
+        return counts | ({"queries": shape.queries} if reads_queries else {})
 
     @property
-    def logged(self) -> list[str]:
-        extra = {"consistency": self.spec.consistency != "none", "contrastive": self.spec.contrastive_weight}
-        return ["loss", "accuracy", "classification", *(name for name, used in extra.items() if used)]
+    def framing(self) -> Framing:
+        """How a picture of any shape becomes this model's input."""
+        if not self.size:
+            raise UserError("The model has seen no picture yet. Pass `size`, or call it on pictures first.")
+        return Framing(self.size, self.crop)
 
-    def measure(self, inputs: Episode, labels: tf.Tensor, seed: tf.Tensor | None) -> dict[str, tf.Tensor]:
-        """MELR Eq. 10, for each task."""
-        spec = self.spec
-        forward_seed, contrastive_seed = split_seed(seed, 2)
-        gated, (logits, adapted, _) = self._forward(inputs, forward_seed)
-        correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32)
-        measured = {
-            "accuracy": tf.reduce_mean(geometry.masked_mean(correct, inputs.query_mask), axis=1),
-            "classification": tf.reduce_mean(self.head.classification_loss(adapted, logits, labels), axis=1),
+    def parts(self) -> dict[str, keras.Layer]:
+        named = {id(self.gate): "gate", id(self.attention): "attention"}
+        return {
+            "backbone": self.backbone,
+            **{named.get(id(part), f"adapter{n}"): part for n, part in enumerate(self._adapters)},
+            "head": self.head,
+            **{f"loss{n}": loss for n, loss in enumerate(self.extra_losses)},
         }
-        loss = measured["classification"]
-        if spec.consistency != "none":
-            measured["consistency"] = consistency_loss(
-                self.head, adapted, labels, spec.consistency, spec.consistency_temperature
-            )
-            loss += spec.consistency_weight * measured["consistency"]
-        if spec.contrastive_weight and self.attention:
-            measured["contrastive"] = contrastive_loss(
-                self.attention, gated, labels, spec.contrastive_temperature, contrastive_seed
-            )
-            loss += spec.contrastive_weight * measured["contrastive"]
-        return {"loss": loss, **measured}
+
+    def build(self, episode_shape: Any = None) -> None:
+        if hasattr(self, "dim"):
+            return
+        if isinstance(episode_shape, Episode):
+            self.size = self.size or (episode_shape.support[3] if len(episode_shape.support) == 6 else None)
+            self.episode_shape = self.episode_shape or _counts(episode_shape)
+        views = 2 if any(getattr(part, "needs_pairs", False) for part in self.parts().values()) else 1
+        shape = self.episode_shape = self.episode_shape or EpisodeShape(views=views)
+        with tf.init_scope():
+            maps = self.embedding.maps(tf.zeros([1, self.framing.size, self.framing.size, 3]))
+            self.dim: int = self.embedding.vectors_of(maps).shape[-1]
+            shapes = {"pictures": (self.size, self.size, 3), "maps": maps.shape[1:], "vectors": (self.dim,)}
+            self._item_shape = tf.TensorShape(shapes[self.reads])
+            self.head.add_centre(self.dim)
+            # A blank episode builds every part, even one that leaves its own layers to their first call.
+            blank = _blank_episode(shape, self.encoded_dim)
+            if self.head.uses_centre and is_ours(type(self.head)) and len(self.parts()) == 2:
+                self.head.build(Episode(*(part.shape for part in blank)))  # some take long to run
+            else:
+                objective.extra_losses(
+                    self, self.trace(blank, None), tf.zeros_like(blank.query_mask, tf.int32), False
+                )
+
+    @property
+    def encoded_dim(self) -> int:
+        """The length of a row from `encode`."""
+        return math.prod(self._item_shape)
+
+    def embed(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """Pictures `[count, size, size, 3]`, 0 to 255, to the backbone's vectors, `[count, dim]`."""
+        return self.embedding.vectors(tf.convert_to_tensor(pictures), training, seed)
+
+    def encode(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """Pictures to rows that can stand for them in an episode: `embed`'s, unless it `reads` more."""
+        if self.reads == "vectors":
+            return self.embed(pictures, training, seed)
+        pictures = tf.cast(pictures, tf.float32)
+        return flattened(self.embedding.maps(pictures, training, seed) if self.reads == "maps" else pictures)
+
+    def __call__(self, episode: Episode, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(as_floats(episode), *args, **kwargs)
+
+    def call(
+        self, episode: Episode, training: bool = False, seed: tf.Tensor | None = None, traced: bool = False
+    ) -> Any:
+        trace = self.trace(episode, training_seed(training, seed))
+        if traced:
+            return trace
+        weights = trace.adapted.query_mask[..., None][..., :0]
+        if attention := self.attention:
+            weights = attention.attention_weights(trace.adapter_inputs[self._adapters.index(attention)])
+        return EpisodeOutput(trace.logits, trace.adapted, weights)
+
+    def forward(self, inputs: Episode, seed: tf.Tensor | None) -> objective.Trace:
+        # Through `__call__`, which builds the model and clears the last step's `add_loss` terms.
+        return self(inputs, training=seed is not None, seed=seed, traced=True)
+
+    def trace(self, episode: Episode, seed: tf.Tensor | None) -> objective.Trace:
+        """The logits, with each part's input. A seed means training."""
+        training = seed is not None
+        own_seed, loss_seed = split_seed(seed, 2)
+        backbone_seed, part_seed = split_seed(own_seed, 2)
+        if len(episode.support.shape) > 4:  # in one pass, so that batch normalisation sees the whole step
+            episode = geometry.with_items(episode, lambda items: self.encode(items, training, backbone_seed))
+        if self.reads != "vectors":
+            episode = geometry.with_items(episode, lambda rows: tf.reshape(rows, [-1, *self._item_shape]))
+        seeds, inputs, result = seed_stream(part_seed), [], episode
+        for part in [*self._adapters, self.head]:
+            if _reads(part) == "vectors" and len(result.support.shape) > 4:
+                result = geometry.with_items(result, self.embedding.vectors_of)
+            inputs.append(result)
+            own_seed = next(seeds) if takes(part, "seed") else None
+            result = call_with(part, result, training=training, seed=own_seed, embedding=self.embedding)
+        return objective.Trace(result, inputs[-1], tuple(inputs[:-1]), loss_seed)
+
+    def logged(self) -> list[str]:
+        return ["accuracy", "classification", *plain_names(self.extra_losses)]
+
+    def compute_loss(
+        self, x: Episode, y: Any, y_pred: Any, sample_weight: Any = None, training: bool = True
+    ) -> tf.Tensor:
+        """The head's loss, or `compile`'s, with the extra losses and the regularisers."""
+        return objective.total_loss(self, x, y, y_pred, sample_weight, training)
+
+    def compute_metrics(self, x: Episode, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
+        """`compile`'s metrics see the real queries' labels, `[queries]`, and logits, `[queries, way]`."""
+        labels, logits, mask = objective.as_labels(y), y_pred.logits, y_pred.adapted.query_mask
+        correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32)
+        self.log("accuracy", tf.reduce_mean(geometry.masked_mean(correct, mask), axis=1))
+        rows = objective.real_queries(mask, labels, logits, objective.query_weights(sample_weight, mask))
+        return super().compute_metrics(x, *rows)
+
+    def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> Any:
+        """Keras's `fit`, on `(Episode, query labels)`. It also keeps `head.centre` at the mean feature."""
+        x, episodes = first_episodes(x)
+        if episodes and not self.built:
+            with self.distribute_strategy.scope():
+                self.build(Episode(*(tuple(part.shape) for part in episodes[0])))
+                if self.compiled:
+                    self.build_optimizers()
+        if isinstance(x, tf.data.Dataset):
+            kwargs.setdefault("shuffle", False)  # or Keras warns that it cannot
+        keeper = CentreKeeper(episodes)
+        if isinstance(callbacks, keras.callbacks.CallbackList):
+            callbacks = callbacks.callbacks
+        return super().fit(x, *args, callbacks=[keeper, *(callbacks or ())], **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        spec, shape = dataclasses.asdict(self.spec), dataclasses.asdict(self.episode_shape)
-        return {"format": MODEL_FORMAT, "spec": spec, "shape": shape}
+        options = {name: getattr(self.embedding, name) for name in ("pooling", "features", "mirror")}
+        return {
+            "format": model_config.MODEL_FORMAT,
+            "name": self.name,
+            "spec": self.spec and dataclasses.asdict(self.spec),
+            "shape": self.episode_shape and dataclasses.asdict(self.episode_shape),
+            "options": {**options, "size": self.size, "crop": self.crop},
+            "parts": model_config.serialized(self.backbone, self._adapters, self.head, self.extra_losses),
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "FewShotModel":
-        return cls(MethodSpec(**config["spec"]), EpisodeShape(**config["shape"]))
+        spec = config["spec"] and MethodSpec(**config["spec"])
+        shape = config["shape"] and EpisodeShape(**config["shape"])
+        if config["format"] == 1:  # it names the options alone
+            one_of("backbone", spec.backbone, BACKBONES)
+            return cls(spec, shape)
+        parts = model_config.deserialized(config["parts"])
+        return cls(spec, shape, name=config["name"], **parts, **config["options"])
 
-    def _episode_layers(self) -> list[Any]:
-        return [layer for layer in (self.gate, self.attention, self.head) if layer is not None]
+    def get_build_config(self) -> None:
+        """The size is among the options, so `from_config` builds it."""
 
-    def _forward(self, episode: Episode, seed: tf.Tensor | None) -> tuple[Episode, Prediction]:
-        """The attention block's input, which FEAT's loss needs, and the prediction."""
-        backbone_seed, attention_seed = split_seed(seed, 2)
-        if len(episode.support.shape) > 4:
-            episode = self._embed_episode(episode, backbone_seed)
-        if self.gate:
-            episode, _ = self.gate(episode)
-        adapted, weights = episode, episode.query[..., :0]
-        if self.attention:
-            adapted, weights = self.attention(episode, training=seed is not None, seed=attention_seed)
-        return episode, Prediction(self.head(adapted), adapted, weights)
+    def build_from_config(self, config: Any) -> None:
+        """Files of format 1 have a build config, which says nothing."""
 
-    def _embed_episode(self, episode: Episode, seed: tf.Tensor | None) -> Episode:
-        # One pass, so that batch normalisation sees the whole step.
-        pictures = tf.concat([episode.support, episode.query], axis=2)
-        features = self.embed(tf.reshape(pictures, [-1, *pictures.shape[3:]]), seed is not None, seed)
-        features = tf.reshape(features, tf.concat([tf.shape(pictures)[:3], [self.dim]], axis=0))
-        features.set_shape([*pictures.shape[:3], self.dim])
-        support, query = geometry.split_items(features, episode)
-        return episode._replace(support=support, query=query)
+    def _declaring(self, trait: str) -> list[keras.Layer]:
+        return [part for part in [*self._adapters, self.head] if getattr(part, trait, False)]
+
+
+def _reads(part: keras.Layer) -> str:
+    return getattr(part, "reads", "vectors")
+
+
+def _refuse_misfits(backbone: Any, adapters: Sequence[Any], head: Any, extra_losses: Sequence[Any]) -> None:
+    kinds = [
+        ("The backbone must be a Keras model or layer", [backbone], keras.Layer),
+        ("Each adapter must be a Keras layer, such as a fewshot_tf.layers.Adapter", adapters, keras.Layer),
+        ("The head must be a fewshot_tf.heads.Head", [head], Head),
+        ("Each extra loss must be a fewshot_tf.losses.EpisodeLoss", extra_losses, EpisodeLoss),
+    ]
+    for rule, parts, kind in kinds:
+        if wrong := [part for part in parts if not isinstance(part, kind)]:
+            raise UserError(f"{rule}, not {wrong[0]!r}.")
+    forms = [one_of("form", _reads(part), FORMS) for part in [*adapters, head]]
+    if forms != sorted(forms, key=FORMS.index) or (adapters and "pictures" in forms):
+        raise UserError(
+            f"The parts read {', then '.join(forms)}. Put those that read maps first, and give a head that "
+            "reads pictures no adapters."
+        )
+
+
+def _counts(shapes: Episode) -> EpisodeShape | None:
+    """The counts of episodes of these shapes, if they are known and the same for each class."""
+    (_, views, supports, way), queries = shapes.support_labels, shapes.query_mask[2]
+    if None in (views, supports, way, queries) or supports % way or queries % way:
+        return None
+    return EpisodeShape(way, supports // way, queries // way, views)
+
+
+def _blank_episode(shape: EpisodeShape, dim: int) -> Episode:
+    support, query = ((1, shape.views, count) for count in (shape.supports, shape.queries))
+    labels = tf.broadcast_to(
+        tf.one_hot(tf.range(shape.supports) % shape.way, shape.way), [*support, shape.way]
+    )
+    return Episode(
+        tf.zeros([*support, dim]), labels, tf.ones(support), tf.zeros([*query, dim]), tf.ones(query)
+    )

@@ -5,7 +5,8 @@ import zipfile
 from os import PathLike
 from pathlib import Path
 
-from fewshot_tf.methods.model import MODEL_FORMAT, FewShotModel
+from fewshot_tf.methods.model import FewShotModel
+from fewshot_tf.methods.model_config import MODEL_FORMAT
 from pipelines.errors import UserError
 from pipelines.storage import check_format, replacing
 
@@ -14,27 +15,30 @@ MODEL_FILE = "model.keras"
 
 def plain_copy(model: FewShotModel) -> FewShotModel:
     """The same weights with no optimiser and outside any distribution strategy."""
-    copy = FewShotModel(model.spec, model.episode_shape)
+    copy = FewShotModel.from_config(model.get_config())
     copy.restore(model.snapshot())
     return copy
 
 
 def save_model(model: FewShotModel, path: Path) -> None:
     with replacing(path) as partial:
-        plain_copy(model).save(partial)
+        (plain_copy(model) if model.compiled else model).save(partial)
 
 
 def load_model(path: str | PathLike[str]) -> FewShotModel:
-    """Load a run folder's model, or a `.keras` file of ours.
+    """Load a run folder's model, or a `.keras` file of a `FewShotModel`, without its optimiser.
 
-    Only options and arrays are read. The file does not get to name a class, so it cannot run code.
+    The file runs no code. Parts of your own are found in the modules that you have imported.
     """
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     try:
         with zipfile.ZipFile(file) as archive:
             config = json.loads(archive.read("config.json"))["config"]
         check_format(file, config["format"], MODEL_FORMAT)
-        model = FewShotModel.from_config(config)
+        try:
+            model = FewShotModel.from_config(config)
+        except UserError as error:
+            raise UserError(f"{file}: {error}") from error
         model.load_weights(file)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise UserError(

@@ -1,10 +1,11 @@
-"""The options that define a model: its backbone, adapters, head and loss."""
+"""The settings that make a model's parts."""
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.heads import HEADS, OWN_HEAD, head_entry
 from fewshot_tf.methods.settings import checked, setting
 from pipelines.errors import UserError
 from pipelines.framing import Framing
@@ -16,7 +17,9 @@ SMALLEST_SIZE = 16
 class MethodSpec:
     """A model's options. The defaults are a prototypical network on Conv4-64."""
 
-    backbone: str = setting("conv4-64", "the network that embeds pictures", choices=BACKBONES)
+    backbone: str = setting(
+        "conv4-64", "the network that embeds pictures", choices=BACKBONES, takes_function=True
+    )
     size: int = setting(84, "the side of the model's input, in pixels", least=SMALLEST_SIZE, most=1024)
     crop: float = setting(1.0, "the share of a picture's short side that is kept", least=0.1, most=1)
     ink: bool = setting(False, "read pictures as dark ink on white, as for Omniglot")
@@ -48,7 +51,7 @@ class MethodSpec:
         "softplus", "the gate's σ", choices=("softplus", "sigmoid", "relu", "leaky_relu", "elu")
     )
 
-    head: str = setting("prototypes", "what turns features into logits", choices=HEADS)
+    head: str = setting("prototypes", "what turns features into logits", choices=(*HEADS, OWN_HEAD))
     temperature: float = setting(16.0, "τ, which divides the head's scores", positive=True)
 
     views: int = setting(1, "episodes over the same classes in each task", least=1, most=8)
@@ -63,8 +66,8 @@ class MethodSpec:
     # Keywords only, so that they move none of `Config`'s positional arguments.
     pooling: str = setting(
         "own",
-        "the backbone's own (Conv4's is a max), or an average",
-        choices=("own", "average"),
+        "the backbone's own (Conv4's is a max), or another",
+        choices=("own", "average", "max"),
         keyword_only=True,
     )
     mirror: bool = setting(
@@ -80,30 +83,37 @@ class MethodSpec:
     def framing(self) -> Framing:
         return Framing(self.size, self.crop)
 
-    @property
-    def reading(self) -> tuple[str | int | bool, ...]:
-        """With the backbone's weights, all that decides the features of a framed picture."""
-        return self.backbone, self.size, self.ink, self.features, self.pooling, self.mirror
+    def model_options(self) -> "MethodSpec":
+        """These settings alone, without a `Config`'s others."""
+        return MethodSpec(
+            **{field.name: getattr(self, field.name) for field in dataclasses.fields(MethodSpec)}
+        )
+
+    def model_arguments(self) -> dict[str, Any]:
+        """The parts and options that make a `FewShotModel` of these settings."""
+        from fewshot_tf.methods.assembly import model_arguments
+
+        return model_arguments(self)
 
     def _refuse_senseless_combinations(self) -> None:
         if self.views == 1 and self.consistency != "none":
             raise UserError(
-                "CECR compares the classifiers of two episodes, but --views is 1. "
-                "Pass --views 2, or --consistency none."
+                "CECR compares the classifiers of two episodes, but `views` is 1. "
+                "Pass `views=2`, or `consistency=none`."
             )
         if self.views == 1 and self.attention == "cross":
             raise UserError(
-                "CEAM attends to another episode, but --views is 1. Pass --views 2, or --attention intra."
+                "CEAM attends to another episode, but `views` is 1. Pass `views=2`, or `attention=intra`."
             )
         if self.mirror and self.features == "map":
-            raise UserError("--mirror averages pooled features. Drop it, or pass --features pooled.")
+            raise UserError("`mirror` averages pooled features. Drop it, or pass `features=pooled`.")
         if self.contrastive_weight and self.attention == "none":
             raise UserError(
                 "The contrastive loss trains the attention block, and there is none. "
-                "Pass --attention intra, or --contrastive-weight 0."
+                "Pass `attention=intra`, or `contrastive_weight=0`."
             )
-        if HEADS[self.head].frozen and (self.attention != "none" or self.gate != "none"):
+        if head_entry(self.head).frozen and (self.attention != "none" or self.gate != "none"):
             raise UserError(
                 f"The {self.head} head is made for the backbone's own features, and cannot follow "
-                "attention or a gate. Pass --head prototypes, or a method without them."
+                "attention or a gate. Pass `head=prototypes`, or a method without them."
             )

@@ -9,6 +9,8 @@ from sklearn.manifold import TSNE
 from fewshot_tf.evaluation.arena import Arena, Contender
 from fewshot_tf.evaluation.plan import OWN_METHOD
 from fewshot_tf.layers import geometry
+from fewshot_tf.layers.attention import EpisodeAttention
+from fewshot_tf.methods.embedding import flattened
 from fewshot_tf.reports.figures import Exhibit, colour, grid, shortened
 from pipelines.episode import Draw
 
@@ -51,7 +53,7 @@ def attention_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit | No
         [
             (f"{shortened(name)}\nepisode {number}, {part}", shares)
             for name, contender in contenders
-            if contender.head == OWN_METHOD and contender.model.attention
+            if contender.head == OWN_METHOD and isinstance(contender.model.attention, EpisodeAttention)
             for part, shares in class_attention(contender, draw).items()
         ]
         for number, draw in episodes.items()
@@ -71,7 +73,6 @@ def attention_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit | No
 def class_attention(contender: Contender, draw: Draw) -> dict[str, np.ndarray]:
     """`[way, way]` for each part of the episode that attention updates."""
     layer, way = contender.model.attention, draw.classes.shape[-1]
-    assert layer is not None
     labels = {
         "support": draw.support_labels[0, 0],
         "query": draw.query_labels[0, 0],
@@ -114,6 +115,7 @@ def _embedding_map(axis: Any, contender: Contender, draw: Draw) -> None:
     episode = draw.load(contender.table)
     if contender.head == OWN_METHOD:
         episode = contender.model(episode).adapted
+    episode = geometry.with_items(episode, flattened)
     one_hot = np.asarray(episode.support_labels)[0, 0]
     groups = [
         (episode.query, draw.query_labels[0, 0], {"marker": "o", "s": 12, "alpha": 0.7, "linewidths": 0}),

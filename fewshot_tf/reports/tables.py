@@ -61,7 +61,9 @@ def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, A
         "SD of seeds": lambda r: "" if r["seed_sd"] is None else f"{r['seed_sd']:.2f}",
         "worst tenth": lambda r: f"{r['worst_tenth']:.1f}",
         "agreement": lambda r: "{mean:.2f} ± {ci95:.2f}".format(**r["agreement"]) if "agreement" in r else "",
-        "training": lambda r: "" if r.get("poor_share") else budget_in_words(r["budget"], r["kept_steps"]),
+        "training": lambda r: (
+            "" if r.get("poor_share") or not r["budget"] else budget_in_words(r["budget"], r["kept_steps"])
+        ),
     }
     return filled_table(
         f"{setting}: {episodes_in_words(summary)}; per cent, with 95% intervals", columns, results
@@ -83,6 +85,8 @@ def _differences(caption: str, differences: list[dict[str, Any]]) -> Table:
 
 
 def _method(result: dict[str, Any]) -> str:
+    if not result["method"]:
+        return f"{result['head']} on {result['backbone']}"
     if result["head"]:
         return f"{result['head']} on {result['method']}'s {result['backbone']}"
     return f"{result['method']} on {result['backbone']}"

@@ -74,7 +74,7 @@ class Budget:
 
 def read_budget(name: str) -> Budget:
     """A shipped budget or a file, on top of the papers' full schedules."""
-    path = find_toml(name, "budget", "--budget", "budgets")
+    path = find_toml(name, "budget", "`budget`", "budgets")
     paths = dict.fromkeys([shipped("budgets")[FULL_BUDGET], path])
     return Budget(path.stem, [rule for each in paths for rule in _rules(each)])
 
@@ -114,7 +114,7 @@ def _rule(keys: dict[str, Any]) -> Rule:
         raise UserError(f"'skip' takes true or false, not {skip!r}.")
     settings = checked_settings(keys)
     if settings.get("data", "demo") != "demo":
-        raise UserError("A budget's only 'data' is 'demo'. Name the benchmarks' folders with --data.")
+        raise UserError("A budget's only 'data' is 'demo'. Name the benchmarks' folders with `data`.")
     conditions = {
         field_name(key): [
             _condition(field_name(key), v) for v in (values if isinstance(values, list) else [values])

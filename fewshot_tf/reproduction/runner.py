@@ -20,7 +20,7 @@ def refuse_unfit_data(jobs: list[Job], sources: dict[str, str], out: Path) -> No
         records = opened[config.data, config.framing, config.split_seed]
         make_samplers(config, records)
         for each in filter(None, (job.pretraining, job)):
-            each.folder(out).refuse_changed("data", records.digest, f"--data {config.data}")
+            each.folder(out).refuse_changed("data", records.digest, f"`data={config.data}`")
 
 
 def run_jobs(jobs: list[Job], sources: dict[str, str], out: Path) -> dict[str, str]:

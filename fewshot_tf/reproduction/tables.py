@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.heads import head_entry
 from fewshot_tf.runs.config import Config, has_weights_after_backbone
 from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.runs.recipes import checked_settings, read_recipe, read_toml, shipped
@@ -54,7 +54,7 @@ def config_without_data(benchmark: str, settings: dict[str, Any]) -> Config:
     settings = settings | {"data": "demo" if benchmark == "demo" else f"{benchmark}:{os.devnull}"}
     still = make_config(**settings | {"steps": 0})
     adapts = has_weights_after_backbone(still.attention, still.gate, still.head)
-    if HEADS[still.head].frozen or (still.freeze_backbone and not adapts):
+    if head_entry(still.head).frozen or (still.freeze_backbone and not adapts):
         return still
     return make_config(**settings)
 

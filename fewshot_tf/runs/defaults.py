@@ -1,6 +1,7 @@
 """From the few settings that a user gives to a whole `Config`.
 
-Later layers win: the fields' defaults, the benchmark's, the method's, the backbone's, the user's.
+Later layers win: the fields' defaults, the benchmark's, the method's schedule, the backbone's, those that
+follow from others, the method's own settings, the user's.
 """
 
 import dataclasses
@@ -8,11 +9,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.layers.heads import HEADS
-from fewshot_tf.methods.registry import METHODS
+from fewshot_tf.backbones import backbone_entry
+from fewshot_tf.heads import head_entry
 from fewshot_tf.methods.settings import checked
 from fewshot_tf.runs.config import Config, has_weights_after_backbone
+from fewshot_tf.runs.own_parts import backbone_settings, find_method
 from pipelines.errors import unknown_name
 from pipelines.sources import DataSpec
 
@@ -38,20 +39,25 @@ BACKBONE_DEFAULTS: dict[str, dict[str, Any]] = {
 _PRETRAINED = {"ink": False, "learning_rate": 1e-5, "adapter_rate_factor": 30.0}
 # MELR A.5 and FEAT's own recipes, for more than one shot.
 _MANY_SHOTS = {"consistency_weight": 0.05, "consistency_temperature": 64.0, "contrastive_temperature": 64.0}
-_MANY_SHOT_CONTRASTIVE_WEIGHT = 0.1
 
 
 def make_config(**settings: Any) -> Config:
     """A `Config` from any of `train`'s settings, such as `make_config(method="melr", shot=5)`."""
-    given = {name: checked_setting(name, value) for name, value in settings.items()}
+    given = {name: checked_setting(name, value) for name, value in _with_options_joined(settings).items()}
     values: dict[str, Any] = {name: field.default for name, field in FIELDS.items()} | given
-    data, backbone = DataSpec.parse(values["data"]), BACKBONES[values["backbone"]]
+    data, backbone = DataSpec.parse(values["data"]), backbone_entry(values["backbone"])
+    method, benchmark = (
+        find_method(values["method"], values["cpu_devices"]),
+        BENCHMARK_DEFAULTS.get(data.benchmark, {}),
+    )
     framing = backbone.framing or data.framing
-    values |= {"size": framing.size, "crop": framing.crop} | BENCHMARK_DEFAULTS.get(data.benchmark, {})
-    values |= METHODS[values["method"]]
+    values |= {"size": framing.size, "crop": framing.crop} | benchmark | method.schedule
     values |= _PRETRAINED if backbone.pretrained else BACKBONE_DEFAULTS.get(values["backbone"], {})
-    values |= given
-    values |= _derived(values, BENCHMARK_DEFAULTS.get(data.benchmark, {})) | given
+    values |= backbone_settings(values["backbone"], values["cpu_devices"])
+    chosen = method.settings | (method.many_shots if values["shot"] > 1 else {}) | given
+    values |= _derived(values | chosen, {} if method.fixed_size else benchmark) | chosen
+    if "head" in given and "temperature" not in given and given["head"] != method.settings.get("head"):
+        values["temperature"] = default_temperature(values["head"], values["backbone"], values["shot"])
     values["data"] = str(data)
     if values["init"]:
         values["init"] = str(Path(values["init"]).expanduser().resolve())
@@ -66,7 +72,14 @@ def checked_setting(name: str, value: Any) -> Any:
 
 def default_temperature(head: str, backbone: str, shot: int) -> float:
     """τ: the head's own, or FEAT's; Conv4-64's short default schedules do better with a lower one."""
-    return HEADS[head].temperature or (16.0 if backbone == "conv4-64" else 64.0 if shot == 1 else 32.0)
+    return head_entry(head).temperature or (16.0 if backbone == "conv4-64" else 64.0 if shot == 1 else 32.0)
+
+
+def _with_options_joined(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings named PART.ARGUMENT, moved into `options`."""
+    options = [f"{name}={value}" for name, value in settings.items() if "." in name]
+    plain = {name: value for name, value in settings.items() if "." not in name}
+    return plain | {"options": ",".join(filter(None, [plain.get("options"), *options]))} if options else plain
 
 
 def _derived(values: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any]:
@@ -80,11 +93,9 @@ def _derived(values: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any
     }
     if values["shot"] > 1:
         derived |= _MANY_SHOTS
-        if values["contrastive_weight"]:
-            derived["contrastive_weight"] = _MANY_SHOT_CONTRASTIVE_WEIGHT
-    if values["init"] or BACKBONES[values["backbone"]].pretrained:
+    if values["init"] or backbone_entry(values["backbone"]).pretrained:
         derived["pretrain_steps"] = 0
     has_adapters = has_weights_after_backbone(values["attention"], values["gate"], values["head"])
-    if HEADS[values["head"]].frozen or (values["freeze_backbone"] and not has_adapters):
+    if head_entry(values["head"]).frozen or (values["freeze_backbone"] and not has_adapters):
         derived["steps"] = 0
     return derived

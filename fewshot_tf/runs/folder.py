@@ -41,7 +41,7 @@ class RunFolder:
             held = FileLock(self.path / LOCK).acquire(blocking=wait)
         except Timeout as error:
             raise Busy(
-                f"Another process is using {self.path}. Wait for it to end, or choose another --out."
+                f"Another process is using {self.path}. Wait for it to end, or choose another `out`."
             ) from error
         with held:
             remove_partials(self.path)
@@ -50,9 +50,9 @@ class RunFolder:
 
     def refuse_if_foreign(self) -> None:
         if self.path.is_file():
-            raise UserError(f"{self.path} is a file. Choose a folder for --out.")
+            raise UserError(f"{self.path} is a file. Choose a folder for `out`.")
         if not self.config_file.exists() and any(self.path.glob("[!.]*")):
-            raise UserError(f"{self.path} holds other files and is no run. Choose a new or empty --out.")
+            raise UserError(f"{self.path} holds other files and is no run. Choose a new or empty `out`.")
 
     def stored(self) -> dict[str, Any]:
         """The content of `config.json`."""
@@ -60,7 +60,7 @@ class RunFolder:
 
     def stored_config(self) -> Config:
         try:
-            return Config(**self.stored()["config"])
+            return Config.from_stored(self.stored()["config"])
         except (KeyError, TypeError) as error:
             raise UserError(
                 f"{self.config_file} is damaged or from a newer release ({error}). Restore it, or upgrade."
@@ -75,7 +75,7 @@ class RunFolder:
         if differences := before.differences(config, ("steps",) if config.steps > before.steps else ()):
             raise UserError(
                 f"{self.path} holds a run with other settings: {'; '.join(differences)}. Only devices, "
-                "precision and a larger --steps may change on resume. Restore them, or choose another --out."
+                "precision and a larger `steps` may change on resume. Restore them, or choose another `out`."
             )
         return config
 
@@ -83,8 +83,12 @@ class RunFolder:
         """Refuse to resume on data or starting weights that are not the ones the run began with."""
         if self.config_file.exists() and self.stored()["digests"][digest_name] != digest:
             raise UserError(
-                f"{what} has changed since {self.path} began. Restore it, or choose another --out."
+                f"{what} has changed since {self.path} began. Restore it, or choose another `out`."
             )
+
+    def init_rescales(self) -> bool:
+        """False for a run that began when PyTorch weights were always given ImageNet's scaling."""
+        return not self.config_file.exists() or self.stored().get("init_rescales", False)
 
     def record(self, config: Config, records: Records, init_digest: str) -> None:
         versions = {name: metadata.version(name) for name in ("fewshot-tf", "tensorflow", "keras", "numpy")}
@@ -92,6 +96,7 @@ class RunFolder:
             "format": RUN_FORMAT,
             "config": dataclasses.asdict(config),
             "digests": {"data": records.digest, "init": init_digest},
+            "init_rescales": self.init_rescales(),
             "versions": {"python": platform.python_version(), **versions},
             "trained_classes": [records.class_names[number] for number in records.classes_in("train")],
         }
@@ -104,7 +109,7 @@ class Run(RunFolder):
     def __init__(self, path: str | PathLike[str]) -> None:
         super().__init__(path)
         if not self.config_file.is_file():
-            raise UserError(f"{self.path} is not a run folder. Name the --out of a `train` command.")
+            raise UserError(f"{self.path} is not a run folder. Name the folder that `train` wrote.")
         self.config = self.stored_config()
         if not self.results_file.is_file():
             raise UserError(f"{self.path} has not finished. Run its `train` command again to finish it.")
@@ -118,12 +123,12 @@ class Run(RunFolder):
             records = records_for(self.config)
         except UserError as error:
             raise UserError(
-                f"The data of {self.path} has moved or changed. {error} If it has moved, pass --data."
+                f"The data of {self.path} has moved or changed. {error} If it has moved, pass `data`."
             ) from error
         if not self.trained_on(records):
             raise UserError(
                 f"{self.config.data} has changed since {self.path} was trained, so its test classes may not "
-                "be the same. Restore it, or name it with --data to use it as it is now."
+                "be the same. Restore it, or name it with `data` to use it as it is now."
             )
         return records
 

@@ -22,7 +22,7 @@ def shipped(kind: str = "") -> dict[str, Path]:
 
 def read_recipe(name: str | Path) -> dict[str, Any]:
     """The checked settings of a file or a shipped recipe, over those of the shipped one that it `extends`."""
-    path = find_toml(str(name), "recipe", "--config")
+    path = find_toml(str(name), "recipe", "`config`")
     table = read_toml(path)
     try:
         settings: dict[str, Any] = {}

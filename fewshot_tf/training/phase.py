@@ -40,7 +40,7 @@ class Phase:
     validate_every: int
     checkpoints: Checkpoints
     board: Board
-    rate_flag: str
+    rate_setting: str
     team: Team
     stage_starts: Collection[int] = ()
     """The steps at which the batches change their shape. `dataset` is asked for one stage at a time."""
@@ -90,8 +90,13 @@ class Phase:
         # On every worker, since resetting a metric is an exchange between them.
         restarting = keras.callbacks.LambdaCallback(on_train_batch_end=restart_means)
         with plain_input_errors():
-            self.learner.fit(
-                self.dataset(steps), callbacks=[*callbacks, restarting], shuffle=False, verbose=0
+            # Keras's own `fit`: a run takes the head's centre from the records, not from its episodes.
+            keras.Model.fit(
+                self.learner,
+                self.dataset(steps),
+                callbacks=[*callbacks, restarting],
+                shuffle=False,
+                verbose=0,
             )
 
 
@@ -177,6 +182,6 @@ class _Monitor(keras.callbacks.Callback):
         return Diverged(
             f"{what} became NaN or infinite at step {self.progress.step} of {self.phase.title.lower()}, with "
             f"a learning rate of {self.phase.learner.learning_rates[-1]:.3g}. The last good checkpoint is in "
-            f"{self.phase.checkpoints.folder}. Train into another --out with a lower {self.phase.rate_flag}, "
-            "or resume with --precision float32."
+            f"{self.phase.checkpoints.folder}. Train into another `out` with a lower "
+            f"`{self.phase.rate_setting}`, or resume with `precision=float32`."
         )

@@ -1,32 +1,39 @@
 """The plain classifier that pre-trains a backbone on the training classes."""
 
+from typing import Any
+
 import keras
 import tensorflow as tf
 
-from fewshot_tf.backbones.backbone import Backbone
+from fewshot_tf.methods.embedding import Embedding
 from fewshot_tf.methods.learner import Learner
 
 
 class PretrainingClassifier(Learner):
-    def __init__(self, backbone: Backbone, size: int, classes: int) -> None:
-        super().__init__(name="fewshot")
-        self.backbone = backbone
-        self.classifier = keras.layers.Dense(classes, name="classifier")
-        self.build(backbone.pool(backbone(tf.zeros([1, size, size, 3]))).shape)
+    def __init__(self, embedding: Embedding, size: int, classes: int) -> None:
+        super().__init__(name="fewshot", dtype="float32")
+        self.backbone, self.embedding = embedding.backbone, embedding
+        self.classifier = keras.layers.Dense(classes, dtype="float32", name="classifier")
+        self.build(embedding.pool(embedding.maps(tf.zeros([1, size, size, 3]))).shape)
 
     def build(self, feature_shape: tf.TensorShape) -> None:
         self.classifier.build(feature_shape)
 
-    @property
-    def logged(self) -> list[str]:
-        return ["loss", "accuracy"]
+    def parts(self) -> dict[str, keras.Layer]:
+        return {"backbone": self.backbone}
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        return super().named_weights() | {f"classifier/{w.name}": w for w in self.classifier.weights}
 
     def call(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
-        return self.classifier(self.backbone.pool(self.backbone(pictures, training=training, seed=seed)))
+        return self.classifier(self.embedding.pool(self.embedding.maps(pictures, training, seed)))
 
-    def measure(self, inputs: tf.Tensor, labels: tf.Tensor, seed: tf.Tensor | None) -> dict[str, tf.Tensor]:
-        logits = self(inputs, training=seed is not None, seed=seed)
-        return {
-            "loss": tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits),
-            "accuracy": tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32),
-        }
+    def forward(self, inputs: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+        return self(inputs, training=seed is not None, seed=seed)
+
+    def compute_loss(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None, training: bool = True
+    ) -> tf.Tensor:
+        self.log("accuracy", tf.cast(tf.argmax(y_pred, -1, y.dtype) == y, tf.float32))
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(y, y_pred)
+        return tf.nn.compute_average_loss(losses) + self.regularisation()

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.folder import Run, RunFolder, records_for
 from fewshot_tf.runs.wording import LEAKING
-from fewshot_tf.training.cluster import read_cluster
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -34,7 +34,7 @@ def run_unless_finished(
     samplers = make_samplers(config, records)
     with folder.claimed(wait) if cluster.is_chief else nullcontext():
         config = folder.resumable(config)
-        folder.refuse_changed("data", records.digest, f"--data {config.data}")
+        folder.refuse_changed("data", records.digest, f"`data={config.data}`")
         if cluster.workers == 1 and _is_finished(folder, config, export):  # other workers would wait for ever
             log.info("%s is already finished.", folder.path)
             return Run(folder.path).results
@@ -54,7 +54,7 @@ def run_unless_finished(
 
 def refuse_missing_init(config: Config) -> None:
     if config.init and not Path(config.init).exists():
-        raise UserError(f"There is no {config.init}. Check the path after --init.")
+        raise UserError(f"There is no {config.init}. Check the path after `init`.")
 
 
 def _is_finished(folder: RunFolder, config: Config, export: bool) -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import keras
 
+from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN, Backbone
 from fewshot_tf.backbones.torch_weights import torch_weights
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
@@ -14,27 +15,44 @@ from pipelines.progress import log
 HUB_WEIGHTS = "model.safetensors"
 
 
-def new_model(config: Config) -> FewShotModel:
-    """Seeded random weights, with the backbone's taken from `--init` or from its publisher."""
+def new_model(config: Config, rescales: bool = True) -> FewShotModel:
+    """Seeded random weights, with the backbone's taken from `init` or from its publisher.
+
+    `rescales` lets PyTorch weights bring the scaling of pictures that they were trained with.
+    """
     keras.utils.set_random_seed(config.seed)
     model = FewShotModel(config, config.train_shape)
     path = Path(config.init)
     if not config.init:
-        model.backbone.load_pretrained()
+        if isinstance(model.backbone, Backbone):
+            model.backbone.load_pretrained()
     elif path.suffix.lower() == ".keras" or (path.is_dir() and not (path / HUB_WEIGHTS).exists()):
-        _copy_backbone(load_model(path), model, path)
+        _copy_backbone(load_model(path), model, path, config.backbone)
+    elif not isinstance(model.backbone, Backbone):
+        raise UserError(
+            f"{path} cannot fill {config.backbone}. Load its weights in that function, and drop `init`."
+        )
     else:
         with torch_weights(path / HUB_WEIGHTS if path.is_dir() else path, config.backbone) as weights:
             model.backbone.load_torch(weights)
+        if not rescales:
+            model.backbone.mean, model.backbone.deviation = IMAGENET_MEAN, IMAGENET_DEVIATION
     return model
 
 
-def _copy_backbone(source: FewShotModel, model: FewShotModel, path: Path) -> None:
-    if source.spec.backbone != model.spec.backbone:
-        raise UserError(f"{path} holds a {source.spec.backbone}. Pass --backbone {source.spec.backbone}.")
-    if source.spec.ink != model.spec.ink:
-        flag = "--ink" if source.spec.ink else "--no-ink"
-        raise UserError(f"{path} was trained on differently scaled pictures. Pass {flag}.")
-    if source.spec.pooling != model.spec.pooling and model.spec.features == "pooled":
-        log.warning("%s was trained with --pooling %s, and this run is not.", path, source.spec.pooling)
+def _copy_backbone(source: FewShotModel, model: FewShotModel, path: Path, name: str) -> None:
+    held = source.spec.backbone if source.spec else None
+    shapes = [[tuple(weight.shape) for weight in own.backbone.weights] for own in (source, model)]
+    if held not in (None, name):
+        raise UserError(f"{path} holds a {held}. Pass `backbone={held}`.")
+    if shapes[0] != shapes[1]:
+        raise UserError(f"The backbone of {path} is no {name}. Name the `backbone` that it was made with.")
+    if (ink := getattr(source.backbone, "ink", False)) != getattr(model.backbone, "ink", False):
+        raise UserError(f"{path} was trained on differently scaled pictures. Pass `ink={ink}`.")
+    if (
+        pooling := source.embedding.pooling
+    ) != model.embedding.pooling and model.embedding.features == "pooled":
+        log.warning("%s was trained with `pooling=%s`, and this run is not.", path, pooling)
+    if isinstance(model.backbone, Backbone) and isinstance(source.backbone, Backbone):
+        model.backbone.mean, model.backbone.deviation = source.backbone.mean, source.backbone.deviation
     model.backbone.set_weights(source.backbone.get_weights())

@@ -25,7 +25,8 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     meta_training = trainer.meta_train()
     if not trainer.team.is_chief:
         return {}
-    model = plain_copy(trainer.model)
+    model = plain_copy(start)  # as it was made: a frozen backbone is saved as trainable as it came
+    model.restore(trainer.model.snapshot())
 
     scores = _test(trainer, model)["method"]
     at_start = _test(trainer, start, "prototypes", "simpleshot")
@@ -72,10 +73,10 @@ def _test(trainer: Trainer, model: FewShotModel, *heads: str) -> dict[str, np.nd
     """Set the model's centre; then each test episode's accuracy for its method, and for the heads."""
     embedder = Embedder(model, trainer.records)
     model.head.centre.assign(embedder.training_mean())
-    table = embedder.split("test")
-    predictors = {"method": scoring.model_predictor(model)}
-    predictors |= {name: scoring.head_predictor(name, model, trainer.config.shot) for name in heads}
+    entries = {"method": (scoring.model_predictor(model), Embedder(model, trainer.records, for_method=True))}
+    entries |= {name: (scoring.head_predictor(name, model, trainer.config.shot), embedder) for name in heads}
+    sampler, episodes = trainer.samplers.test, trainer.config.episodes
     return {
-        name: scoring.sampled_accuracies(predict, table, trainer.samplers.test, trainer.config.episodes)
-        for name, predict in predictors.items()
+        name: scoring.sampled_accuracies(predict, own.split("test"), sampler, episodes)
+        for name, (predict, own) in entries.items()
     }

@@ -5,20 +5,20 @@ import dataclasses
 import tensorflow as tf
 
 from fewshot_tf.evaluation.features import weights_digest
-from fewshot_tf.methods.settings import flag_of
 from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
 from fewshot_tf.runs.folder import RunFolder
 from fewshot_tf.runs.growth import pretraining_sizes
-from fewshot_tf.training import optimizers
+from fewshot_tf.training import compiling
 from fewshot_tf.training.board import Board
 from fewshot_tf.training.checkpoints import Checkpoints, Progress
-from fewshot_tf.training.devices import choose_devices, fitted_to
+from fewshot_tf.training.devices import choose_devices
 from fewshot_tf.training.phase import Phase
 from fewshot_tf.training.pretraining import PretrainingClassifier
 from fewshot_tf.training.samplers import Samplers
 from fewshot_tf.training.starting_weights import new_model
 from fewshot_tf.training.validation import Validator
-from pipelines.datasets import classification_dataset, episode_dataset, plain_input_errors
+from pipelines.datasets import classification_stream, episode_stream, plain_input_errors
+from pipelines.progress import log
 from pipelines.records import Records
 
 
@@ -26,18 +26,19 @@ class Trainer:
     """Builds the model and records the run in a folder that the chief has claimed."""
 
     def __init__(self, config: Config, records: Records, samplers: Samplers, folder: RunFolder) -> None:
-        self.devices = choose_devices(config)
+        self.devices = choose_devices(config.precision, config.xla, config.cpu_devices)
+        log.info("Training on %s, in %s.", self.devices.names, self.devices.precision)
         self.team = self.devices.team
-        self.config = fitted_to(self.devices, config)
+        self.config = dataclasses.replace(config, tasks=config.tasks or self.devices.replicas)
+        batch = config.pretrain_batch if config.pretrain_steps else 0
+        self.devices.refuse_unequal_shares(tasks=self.config.tasks, pretrain_batch=batch)
         self.records, self.samplers, self.folder = records, samplers, folder
         with self.devices.strategy.scope():
-            self.model = new_model(self.config)
+            self.model = new_model(self.config, folder.init_rescales())
         init_digest = weights_digest(self.model.backbone) if config.init else ""
-        folder.refuse_changed("init", init_digest, f"--init {config.init}")
+        folder.refuse_changed("init", init_digest, f"`init={config.init}`")
         settings = dataclasses.asdict(self.config) | {"data": records.digest, "init": init_digest}
-        self.team.must_agree(
-            {flag_of(name): v for name, v in settings.items() if name not in DEVICE_SETTINGS}
-        )
+        self.team.must_agree({f"`{name}`": v for name, v in settings.items() if name not in DEVICE_SETTINGS})
         if self.team.is_chief:
             folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
             folder.record(self.config, records, init_digest)
@@ -49,13 +50,13 @@ class Trainer:
             return Progress()
         with self.devices.strategy.scope():
             classes = len(self.records.classes_in("train"))
-            classifier = PretrainingClassifier(self.model.backbone, config.size, classes)
-            optimizers.compile_for_pretraining(classifier, config, self.devices)
+            classifier = PretrainingClassifier(self.model.embedding, config.size, classes)
+            compiling.compile_for_pretraining(classifier, config, self.devices)
         sizes = pretraining_sizes(config)
 
         def batches(steps: range) -> tf.data.Dataset:
             size = sizes[max(first for first in sizes if first <= steps.start)]
-            return classification_dataset(
+            return classification_stream(
                 self.records, config.seed, steps, config.pretrain_batch, config.pretrain_augment, size
             )
 
@@ -69,7 +70,7 @@ class Trainer:
             validate_every=config.pretrain_validate_every or config.validate_every,
             checkpoints=Checkpoints(self.folder.checkpoints, "pretrain"),
             board=Board(self.folder.tensorboard / "pretrain"),
-            rate_flag="--pretrain-learning-rate",
+            rate_setting="pretrain_learning_rate",
             team=self.team,
         ).run()
 
@@ -77,7 +78,7 @@ class Trainer:
         """`until` pauses at that step of the whole schedule; a later call goes on from there."""
         config, board = self.config, Board(self.folder.tensorboard / "meta")
         with self.devices.strategy.scope():
-            optimizers.compile_for_meta_training(self.model, config, self.devices)
+            compiling.compile_for_meta_training(self.model, config, self.devices)
         return Phase(
             title="Meta-training",
             learner=self.model,
@@ -87,7 +88,7 @@ class Trainer:
             validate_every=config.validate_every,
             checkpoints=Checkpoints(self.folder.checkpoints, "meta"),
             board=board,
-            rate_flag="--learning-rate",
+            rate_setting="learning_rate",
             team=self.team,
         ).run()
 
@@ -97,9 +98,7 @@ class Trainer:
         augmentation = "none" if config.freeze_backbone else config.augment
         if steps.start == 0 and self.team.is_chief:
             with plain_input_errors():
-                episode, labels = next(
-                    iter(episode_dataset(self.records, sampler, range(1), 1, augmentation))
-                )
+                episode, labels = next(iter(episode_stream(self.records, sampler, range(1), 1, augmentation)))
             board.episode(episode, labels.numpy())
-        table = self.validator.embedder.split("train") if config.freeze_backbone else self.records
-        return episode_dataset(table, sampler, steps, config.tasks, augmentation)
+        table = self.validator.encoder.split("train") if config.freeze_backbone else self.records
+        return episode_stream(table, sampler, steps, config.tasks, augmentation)

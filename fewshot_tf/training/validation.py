@@ -6,14 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.evaluation import scoring
-from fewshot_tf.evaluation.features import Embedder, FeatureTable, pictures_used
+from fewshot_tf.evaluation.features import Embedder, pictures_used
 from fewshot_tf.evaluation.statistics import estimate
-from fewshot_tf.layers.consistency import consistency_loss
-from fewshot_tf.layers.heads import HEADS
+from fewshot_tf.losses.consistency import Consistency
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.runs.config import Config
 from fewshot_tf.training.samplers import Samplers
-from pipelines.episode import Episode
+from pipelines.episode import Episode, Table
 from pipelines.records import Records
 
 MOST_PAIRS = 200
@@ -25,8 +24,10 @@ class Validator:
     def __init__(self, model: FewShotModel, records: Records, samplers: Samplers, config: Config) -> None:
         self.model, self.sampler, self.config = model, samplers.validation, config
         self.embedder = Embedder(model, records)
+        self.encoder = Embedder(model, records, for_method=True)
+        self._consistency = Consistency(temperature=config.consistency_temperature)
         self.pairs = []
-        if samplers.validation_pairs is not None and config.steps:
+        if samplers.validation_pairs is not None and config.steps and model.reads == "vectors":
             batch = scoring.tasks_per_batch(samplers.validation_pairs.shape, model.dim)
             self.pairs = list(
                 samplers.validation_pairs.batches(min(MOST_PAIRS, config.validation_episodes), batch)
@@ -44,7 +45,7 @@ class Validator:
     def method(self) -> dict[str, float]:
         """The method's accuracy; and, for MELR's Fig. 8, accuracy and CECR loss on pairs."""
         table = self._table()
-        if HEADS[self.config.head].frozen:
+        if self.model.head.uses_centre:
             self.model.head.centre.assign(self.embedder.training_mean())
         figures = self._accuracy(self._predict, table)
         if self.pairs:
@@ -56,19 +57,17 @@ class Validator:
         """The method's accuracy on each episode, for paired comparisons."""
         return self._scores(self._predict, self._table())
 
-    def _table(self) -> FeatureTable:
-        return (
-            self.embedder.split("val") if self.config.freeze_backbone else self.embedder.table(self.numbers)
-        )
+    def _table(self) -> Table:
+        return self.encoder.split("val") if self.config.freeze_backbone else self.encoder.table(self.numbers)
 
-    def _accuracy(self, predict: scoring.Predict, table: FeatureTable) -> dict[str, float]:
+    def _accuracy(self, predict: scoring.Predict, table: Table) -> dict[str, float]:
         return estimate(self._scores(predict, table)).as_json()
 
-    def _scores(self, predict: scoring.Predict, table: FeatureTable) -> np.ndarray:
+    def _scores(self, predict: scoring.Predict, table: Table) -> np.ndarray:
         return scoring.sampled_accuracies(predict, table, self.sampler, self.config.validation_episodes)
 
     def _pair_figures(self, episode: Episode, labels: tf.Tensor) -> dict[str, tf.Tensor]:
         logits, adapted, _ = self.model(episode)
         correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32)
-        loss = consistency_loss(self.model.head, adapted, labels, "kd", self.config.consistency_temperature)
+        loss = self._consistency(adapted, labels, head=self.model.head)
         return {"pair_accuracy": 100 * tf.reduce_mean(correct, axis=[1, 2]), "pair_consistency": loss}

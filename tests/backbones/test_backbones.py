@@ -1,3 +1,5 @@
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -7,7 +9,9 @@ from safetensors.numpy import load_file, save_file
 from fewshot_tf import FewShotModel, UserError, make_config
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
+from fewshot_tf.backbones.conv_norm import ConvNorm
 from fewshot_tf.backbones.resnet12 import drop_block
+from fewshot_tf.methods.model_file import save_model
 from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.training.starting_weights import new_model
 
@@ -122,6 +126,7 @@ def torch_file(tmp_path):
         tensors[f"encoder.{block}.0.weight"] = rng.normal(size=(64, inputs, 3, 3)) / 10
         for name in ("0.bias", "1.weight", "1.bias", "1.running_mean", "1.running_var"):
             tensors[f"encoder.{block}.{name}"] = rng.uniform(0.5, 1.5, 64)
+    tensors |= {"encoder.0.1.num_batches_tracked": np.ones(1), "fc.weight": np.ones((9, 64))}
     save_file({name: np.float32(value) for name, value in tensors.items()}, tmp_path / "w.safetensors")
     return tmp_path / "w.safetensors"
 
@@ -142,26 +147,45 @@ def test_pytorch_weights_give_pytorchs_function(torch_file):
     [
         (lambda tensors: tensors.pop("encoder.2.1.bias"), r"encoder\.2\.1\.bias"),
         (
+            lambda tensors: tensors.update({"encoder.4.0.weight": np.ones(9, "float32")}),
+            r"in 1 tensors: encoder\.4\.0\.weight has no place",
+        ),
+        (
             lambda tensors: tensors.update({"encoder.1.0.weight": np.ones((9, 9), "float32")}),
             r"encoder\.1.*9, 9",
         ),
     ],
 )
-def test_missing_and_misshapen_tensors_are_named(torch_file, change, message):
+def test_missing_unused_and_misshapen_tensors_are_named(torch_file, change, message):
     change(tensors := load_file(torch_file))
     save_file(tensors, changed := torch_file.with_stem("changed"))
     with pytest.raises(UserError, match=message):
         new_model(make_config(init=changed))
 
 
+def test_feats_resnet_12_keeps_feats_scaling_but_an_earlier_run_keeps_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(ConvNorm, "load_torch", lambda *_: None)
+    save_file({}, tmp_path / "w.safetensors")
+    config = make_config(
+        backbone="resnet12", method="protonet", size=16, ink=False, init=tmp_path / "w.safetensors"
+    )
+    save_model(imported := new_model(config), tmp_path / "model.keras")
+    pictures = PICTURES[:2, :16, :16]
+    normalised = np.float32((pictures - [120.396, 115.594, 104.540]) / [70.682, 68.276, 72.545])
+    expected = imported.backbone.maps(tf.constant(normalised), False, None)
+    later = new_model(dataclasses.replace(config, init=str(tmp_path)))
+    np.testing.assert_allclose(later.backbone(pictures), expected, atol=1e-4 * np.abs(expected).max())
+    assert new_model(config, rescales=False).backbone.mean == IMAGENET_MEAN
+
+
 def test_a_lone_picture_is_never_convolved_alone(monkeypatch):
-    backbone, pictures = make_backbone("conv4-64", False), np.random.default_rng(0).random((3, 16, 16, 3))
-    together, batches = backbone(255 * pictures), []
+    embed, pictures = FewShotModel(MethodSpec(size=16)).embed, np.random.default_rng(0).random((3, 16, 16, 3))
+    together, batches = embed(255 * pictures), []
 
     def convolve(inputs, *arguments, real=tf.nn.conv2d):
         batches.append(len(inputs))
         return real(inputs, *arguments)
 
     monkeypatch.setattr(tf.nn, "conv2d", convolve)
-    np.testing.assert_allclose(backbone(255 * pictures[:1]), together[:1], atol=1e-6)
+    np.testing.assert_allclose(embed(255 * pictures[:1]), together[:1], atol=1e-6)
     assert batches == [2] * 4

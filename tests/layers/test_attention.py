@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from fewshot_tf.layers.attention import EpisodeAttention
-from fewshot_tf.layers.contrastive import contrastive_loss
+from fewshot_tf.losses.contrastive import Contrastive
 from tests.synthetic import class_means, feature_episode, randomised, softmax, squared_distances
 
 
@@ -32,7 +32,7 @@ def part(episode, kind, view, task=1):
 def test_each_view_attends_to_the_other(block, keys, targets):
     episode, _ = feature_episode()
     layer = randomised(EpisodeAttention(keys=keys, targets=targets, block=block), episode)
-    adapted, weights = layer(episode)
+    adapted, weights = layer(episode), layer.attention_weights(episode)
     for view in (0, 1):
         expected = ceam(layer, part(episode, targets, view), part(episode, keys, 1 - view))
         np.testing.assert_allclose(part(adapted, targets, view), expected, atol=1e-5)
@@ -55,7 +55,7 @@ def test_a_view_attends_to_itself(views, options, keys):
     episode, _ = feature_episode(views=views)
     layer = randomised(EpisodeAttention(**options), episode)
     expected = ceam(layer, part(episode, "all", 0), part(episode, keys, 0))
-    np.testing.assert_allclose(part(layer(episode)[0], "all", 0), expected, atol=1e-5)
+    np.testing.assert_allclose(part(layer(episode), "all", 0), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("views", [3, 4])
@@ -67,15 +67,13 @@ def test_more_than_two_views(views, merge):
         others = [part(episode, "support", other) for other in range(views) if other != view]
         key_sets = others if merge == "mean" else [np.vstack(others)]
         expected = np.mean([ceam(layer, part(episode, "all", view), keys) for keys in key_sets], axis=0)
-        np.testing.assert_allclose(part(layer(episode)[0], "all", view), expected, atol=1e-5)
+        np.testing.assert_allclose(part(layer(episode), "all", view), expected, atol=1e-5)
 
 
 def test_dropout_follows_the_seed():
     episode, _ = feature_episode()
     layer = randomised(EpisodeAttention(), episode)
-    first, again, other = (
-        layer(episode, training=True, seed=tf.constant([0, n]))[0].query for n in (1, 1, 2)
-    )
+    first, again, other = (layer(episode, training=True, seed=tf.constant([0, n])).query for n in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
 
@@ -87,4 +85,5 @@ def test_feats_contrastive_loss():
     classes = np.concatenate([episode.support_labels[1, 0].argmax(-1), labels[1, 0]])
     centres = np.stack([ceam(layer, items[classes == c], items[classes == c]).mean(0) for c in range(3)])
     expected = -np.log(softmax(-squared_distances(items, centres) / 4)[range(len(items)), classes]).mean()
-    assert float(contrastive_loss(layer, episode, labels, 4.0, None)[1]) == pytest.approx(expected, abs=1e-5)
+    loss = Contrastive(temperature=4.0)(episode, labels, adapters=[layer], adapter_inputs=[episode])
+    assert float(loss[1]) == pytest.approx(expected, abs=1e-5)

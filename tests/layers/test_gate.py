@@ -22,7 +22,7 @@ def test_the_gate_against_its_equations(order_free, sees_queries):
     if order_free:
         seen = np.quantile(seen, np.linspace(1, 0, QUANTILES), axis=0)
     expected = np.array([scales(gate, column) for column in seen.T])
-    scaled, _ = gate(episode)
+    scaled = gate(episode)
     np.testing.assert_allclose(scaled.support[1, 1], support * expected, rtol=1e-4)
     np.testing.assert_allclose(scaled.query[1, 1], query * expected, rtol=1e-4)
 
@@ -32,5 +32,5 @@ def test_only_the_printed_gate_reads_the_order_of_the_queries(order_free):
     episode, _ = feature_episode()
     gate = randomised(EpisodeGate(order_free), episode, scale=0.2)
     reversed_queries = episode._replace(query=episode.query[:, :, ::-1])
-    assert np.allclose(gate(episode)[1], gate(reversed_queries)[1], atol=1e-5) == order_free
+    assert np.allclose(gate(episode).support, gate(reversed_queries).support, atol=1e-5) == order_free
     assert gate.order_sensitive == gate.fixed_size != order_free

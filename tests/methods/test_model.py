@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from fewshot_tf import FewShotModel, UserError, load_model, make_config
-from fewshot_tf.layers.consistency import consistency_loss
+from fewshot_tf import Episode, FewShotModel, UserError, load_model, make_config
 from fewshot_tf.methods.model_file import save_model
 from fewshot_tf.methods.spec import MethodSpec
 from tests.synthetic import class_means, feature_episode, randomised, squared_distances
@@ -26,8 +25,9 @@ def test_the_loss_is_melrs_eq_10(query):
     ):
         logits = -squared_distances(queries, class_means(support, one_hot)) / MELR.temperature
         losses.append(-log_softmax(logits, axis=1)[range(len(truth)), truth].mean())
-    cecr = float(consistency_loss(model.head, adapted, labels, "kd", MELR.consistency_temperature)[0])
-    assert float(model.measure(episode, labels, None)["loss"][0]) == pytest.approx(
+    cecr = float(model.extra_losses[0](adapted, labels, head=model.head)[0])
+    episode, labels = Episode(*(part[:1] for part in episode)), labels[:1]
+    assert float(model.compute_loss(episode, labels, model(episode))) == pytest.approx(
         np.mean(losses) + 0.3 * cecr, 1e-5
     )
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from fewshot_tf.runs.config import AUGMENTATIONS
 from pipelines.augment import augment
-from pipelines.datasets import classification_dataset, episode_dataset, plain_input_errors
+from pipelines.datasets import classification_stream, episode_stream, plain_input_errors
 from pipelines.episode import EpisodeShape
 from pipelines.errors import UserError
 from pipelines.sampler import Sampler, class_pool
@@ -18,7 +18,7 @@ def sampler(demo_records):
 
 
 def test_a_step_holds_the_samplers_pictures(demo_records, sampler):
-    ((episode, labels),) = episode_dataset(demo_records, sampler, range(3, 4), tasks=2).as_numpy_iterator()
+    ((episode, labels),) = episode_stream(demo_records, sampler, range(3, 4), tasks=2).as_numpy_iterator()
     draw = sampler.draw(6, 2)
     assert (episode.support == demo_records.read(draw.support)).all()
     assert (episode.query == demo_records.read(draw.query)).all()
@@ -27,8 +27,8 @@ def test_a_step_holds_the_samplers_pictures(demo_records, sampler):
 
 def test_a_stream_that_starts_later_has_the_same_augmented_steps(demo_records, sampler):
     for stream in (
-        lambda steps: episode_dataset(demo_records, sampler, steps, 1, "strong"),
-        lambda steps: classification_dataset(demo_records, 0, steps, 8, "strong"),
+        lambda steps: episode_stream(demo_records, sampler, steps, 1, "strong"),
+        lambda steps: classification_stream(demo_records, 0, steps, 8, "strong"),
     ):
         whole, resumed = (list(stream(range(start, 4)).as_numpy_iterator()) for start in (0, 2))
         np.testing.assert_equal(tf.nest.flatten(whole[2:]), tf.nest.flatten(resumed))
@@ -36,7 +36,7 @@ def test_a_stream_that_starts_later_has_the_same_augmented_steps(demo_records, s
 
 def test_an_epoch_shows_each_training_picture_once(demo_records):
     pictures = demo_records.read(demo_records.pictures_in("train"))
-    batches = classification_dataset(demo_records, 0, range(len(pictures) // 84), 84).as_numpy_iterator()
+    batches = classification_stream(demo_records, 0, range(len(pictures) // 84), 84).as_numpy_iterator()
     assert sorted(p.tobytes() for batch, _ in batches for p in batch) == sorted(p.tobytes() for p in pictures)
 
 
@@ -61,4 +61,4 @@ def test_an_error_inside_the_stream_comes_out_plainly(demo_records, sampler):
             return demo_records.read(numbers)
 
     with pytest.raises(UserError, match=r"^shard 3 is damaged. Prepare it again.$"), plain_input_errors():
-        list(episode_dataset(FailsLater(), sampler, range(5)))
+        list(episode_stream(FailsLater(), sampler, range(5)))

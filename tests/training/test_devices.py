@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 from fewshot_tf import UserError, train
-from fewshot_tf.training.cluster import read_cluster
+from fewshot_tf.runs.cluster import read_cluster
 from tests.processes import finished, starting, starting_in_private_network, wait_until
 
 # SGD, since Adam would hide a wrongly scaled gradient. The rate is the paper's; at a much higher one,

@@ -90,12 +90,12 @@ def test_growing_pictures_resume_exactly_with_muon(tiny_flags, tmp_path, last_we
     more = "--size 32 --pretrain-size 16 --pretrain-steps 10 --pretrain-optimizer muon --steps 0 --out"
     flags, seen = [*tiny_flags, *more.split()], []
 
-    def batches(records, seed, steps, *rest, real=trainer.classification_dataset):
+    def batches(records, seed, steps, *rest, real=trainer.classification_stream):
         dataset = real(records, seed, steps, *rest)
         seen.append((steps, dataset.element_spec[0].shape[1]))
         return dataset
 
-    monkeypatch.setattr(trainer, "classification_dataset", batches)
+    monkeypatch.setattr(trainer, "classification_stream", batches)
     assert train.main([*flags, str(tmp_path / "unbroken")]) == 0
     broken = shutil.copytree(tmp_path / "unbroken", tmp_path / "broken")
     (broken / "results.json").unlink()

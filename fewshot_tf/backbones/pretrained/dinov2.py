@@ -7,7 +7,13 @@ import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Backbone, Shape
 from fewshot_tf.backbones.pretrained.hub import hub_weights
-from fewshot_tf.backbones.pretrained.transformer import SMALL_WEIGHTS, LayerNorm, TransformerBlock
+from fewshot_tf.backbones.pretrained.transformer import (
+    SMALL_WEIGHTS,
+    TransformerBlock,
+    applied,
+    layer_norm,
+    load_torch_layer,
+)
 from fewshot_tf.backbones.torch_weights import TorchWeights, torch_weights
 
 REPOSITORY = "facebook/dinov2-small"
@@ -29,7 +35,7 @@ class DinoV2(Backbone):
             TransformerBlock(WIDTH, HEADS, first_only=number == DEPTH, name=f"block{number}")
             for number in range(1, DEPTH + 1)
         ]
-        self.norm = LayerNorm(name="norm")
+        self.norm = layer_norm("norm")
 
     def build(self, input_shape: Shape) -> None:
         self.patch_kernel = self.add_weight((PATCH, PATCH, 3, WIDTH), SMALL_WEIGHTS, name="patch_kernel")
@@ -50,7 +56,7 @@ class DinoV2(Backbone):
         rows = tf.reshape(tokens + tf.cast(self._offsets(grid), inputs.dtype), [-1, WIDTH])
         for block in self.blocks:
             rows = block(rows, tokens=1 + grid**2)
-        return self.norm(rows)[:, None, None]
+        return applied(self.norm, rows)[:, None, None]
 
     def load_torch(self, weights: TorchWeights) -> None:
         projection = "embeddings.patch_embeddings.projection"
@@ -61,7 +67,7 @@ class DinoV2(Backbone):
         self.positions.assign(weights.take("embeddings.position_embeddings", (1, *self.positions.shape))[0])
         for number, block in enumerate(self.blocks):
             block.load_torch(weights, f"encoder.layer.{number}")
-        self.norm.load_torch(weights, "layernorm")
+        load_torch_layer(self.norm, weights, "layernorm")
 
     def load_pretrained(self) -> None:
         with torch_weights(hub_weights(REPOSITORY), "dinov2-small") as weights:

@@ -24,7 +24,7 @@ def hub_weights(repository: str) -> Path:
         raise UserError(
             f"The weights of {repository} are not cached, and the download failed ({type(error).__name__}). "
             f"On a machine with a network, save https://huggingface.co/{repository}/resolve/main/"
-            f"{WEIGHTS_FILE} into a folder; copy that here and pass --init FOLDER."
+            f"{WEIGHTS_FILE} into a folder; copy that here and pass `init=FOLDER`."
         ) from error
 
 
@@ -32,7 +32,7 @@ def folder_weights(place: Path) -> Path:
     """The weights that a user names, as their file or as its folder."""
     file = place / WEIGHTS_FILE if place.is_dir() else place
     if not file.is_file():
-        raise UserError(f"There is no {file}. After --init, name the folder that holds {WEIGHTS_FILE}.")
+        raise UserError(f"There is no {file}. After `init`, name the folder that holds {WEIGHTS_FILE}.")
     return file
 
 

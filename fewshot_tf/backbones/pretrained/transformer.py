@@ -15,41 +15,26 @@ EPSILON = 1e-6
 SMALL_WEIGHTS = {"class_name": "RandomUniform", "config": {"minval": -0.035, "maxval": 0.035}}
 
 
-class Linear(keras.layers.Layer):
-    def __init__(self, units: int, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.units = units
-
-    def build(self, input_shape: Shape) -> None:
-        self.kernel = self.add_weight((input_shape[-1], self.units), SMALL_WEIGHTS, name="kernel")
-        self.bias = self.add_weight((self.units,), "zeros", name="bias")
-
-    def call(self, rows: tf.Tensor) -> tf.Tensor:
-        kernel, bias = (tf.cast(weight.value, rows.dtype) for weight in (self.kernel, self.bias))
-        return tf.nn.bias_add(rows @ kernel, bias)
-
-    def load_torch(self, weights: TorchWeights, name: str) -> None:
-        self.kernel.assign(weights.take(f"{name}.weight", (self.units, self.kernel.shape[0])).T)
-        self.bias.assign(weights.take(f"{name}.bias", (self.units,)))
+def dense(units: int, name: str) -> keras.layers.Dense:
+    return keras.layers.Dense(units, kernel_initializer=SMALL_WEIGHTS, dtype="float32", name=name)
 
 
-class LayerNorm(keras.layers.Layer):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
+def layer_norm(name: str) -> keras.layers.LayerNormalization:
+    return keras.layers.LayerNormalization(epsilon=EPSILON, dtype="float32", name=name)
 
-    def build(self, input_shape: Shape) -> None:
-        self.gamma = self.add_weight(input_shape[-1:], "ones", name="gamma")
-        self.beta = self.add_weight(input_shape[-1:], "zeros", name="beta")
 
-    def call(self, rows: tf.Tensor) -> tf.Tensor:
-        values = tf.cast(rows, tf.float32)
-        mean, variance = tf.nn.moments(values, [1], keepdims=True)
-        normal = tf.nn.batch_normalization(values, mean, variance, self.beta.value, self.gamma.value, EPSILON)
-        return tf.cast(normal, rows.dtype)
+def applied(layer: keras.Layer, rows: tf.Tensor) -> tf.Tensor:
+    """The float32 layer's result in the rows' dtype. A bfloat16 step multiplies in bfloat16 too."""
+    if rows.dtype != tf.float32 and isinstance(layer, keras.layers.Dense):
+        return tf.nn.bias_add(rows @ tf.cast(layer.kernel, rows.dtype), tf.cast(layer.bias, rows.dtype))
+    return tf.cast(layer(rows), rows.dtype)
 
-    def load_torch(self, weights: TorchWeights, name: str) -> None:
-        self.gamma.assign(weights.take(f"{name}.weight", self.gamma.shape))
-        self.beta.assign(weights.take(f"{name}.bias", self.beta.shape))
+
+def load_torch_layer(layer: keras.Layer, weights: TorchWeights, name: str) -> None:
+    """Read a `Linear` or a `LayerNorm`."""
+    scale, offset = layer.weights
+    scale.assign(weights.take(f"{name}.weight", tuple(scale.shape)[::-1]).T)
+    offset.assign(weights.take(f"{name}.bias", offset.shape))
 
 
 class TransformerBlock(keras.layers.Layer):
@@ -62,10 +47,10 @@ class TransformerBlock(keras.layers.Layer):
     def __init__(self, width: int, heads: int, first_only: bool, **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.width, self.heads, self.first_only = width, heads, first_only
-        self.norm1, self.norm2 = LayerNorm(name="norm1"), LayerNorm(name="norm2")
-        self.query, self.key = Linear(width, name="query"), Linear(width, name="key")
-        self.value, self.merge = Linear(width, name="value"), Linear(width, name="merge")
-        self.expand, self.contract = Linear(4 * width, name="expand"), Linear(width, name="contract")
+        self.norm1, self.norm2 = layer_norm("norm1"), layer_norm("norm2")
+        self.query, self.key = dense(width, "query"), dense(width, name="key")
+        self.value, self.merge = dense(width, name="value"), dense(width, name="merge")
+        self.expand, self.contract = dense(4 * width, name="expand"), dense(width, name="contract")
 
     def build(self, input_shape: Shape) -> None:
         for layer in self._torch_layers().values():
@@ -74,20 +59,20 @@ class TransformerBlock(keras.layers.Layer):
         self.scale2 = self.add_weight((self.width,), "ones", name="scale2")
 
     def call(self, rows: tf.Tensor, *, tokens: int) -> tf.Tensor:
-        normal = asking = self.norm1(rows)
+        normal = asking = applied(self.norm1, rows)
         if self.first_only:
             rows, asking = rows[::tokens], normal[::tokens]
-        query = self._by_head(self.query(asking), 1 if self.first_only else tokens)
-        key, value = (self._by_head(layer(normal), tokens) for layer in (self.key, self.value))
+        query = self._by_head(applied(self.query, asking), 1 if self.first_only else tokens)
+        key, value = (self._by_head(applied(layer, normal), tokens) for layer in (self.key, self.value))
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * query.shape[-1] ** -0.5)
         attended = tf.reshape(tf.transpose(weights @ value, [0, 2, 1, 3]), [-1, self.width])
-        rows += self.merge(attended) * tf.cast(self.scale1.value, rows.dtype)
-        hidden = tf.nn.gelu(self.expand(self.norm2(rows)))
-        return rows + self.contract(hidden) * tf.cast(self.scale2.value, rows.dtype)
+        rows += applied(self.merge, attended) * tf.cast(self.scale1.value, rows.dtype)
+        hidden = tf.nn.gelu(applied(self.expand, applied(self.norm2, rows)))
+        return rows + applied(self.contract, hidden) * tf.cast(self.scale2.value, rows.dtype)
 
     def load_torch(self, weights: TorchWeights, name: str) -> None:
         for part, layer in self._torch_layers().items():
-            layer.load_torch(weights, f"{name}.{part}")
+            load_torch_layer(layer, weights, f"{name}.{part}")
         self.scale1.assign(weights.take(f"{name}.layer_scale1.lambda1", (self.width,)))
         self.scale2.assign(weights.take(f"{name}.layer_scale2.lambda1", (self.width,)))
 
@@ -96,7 +81,7 @@ class TransformerBlock(keras.layers.Layer):
         split = tf.reshape(rows, [-1, tokens, self.heads, self.width // self.heads])
         return tf.transpose(split, [0, 2, 1, 3])
 
-    def _torch_layers(self) -> dict[str, Linear | LayerNorm]:
+    def _torch_layers(self) -> dict[str, keras.Layer]:
         return {
             "norm1": self.norm1,
             "attention.attention.query": self.query,

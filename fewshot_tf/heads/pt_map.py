@@ -1,15 +1,18 @@
 """PT-MAP (Hu, Gripon and Pateux, 2021): a power transform, then prototypes moved by optimal transport."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
+from pipelines.errors import UserError
 
 SINKHORN_TOLERANCE, MOST_SINKHORN_ITERATIONS = 1e-4, 1000
 NEGATIVE_FEATURES = (
-    "UserError: pt-map takes the square root of the features, and this backbone gives negative ones. "
-    "Use a backbone that ends in ReLU, such as conv4-64 or resnet18, or another --head."
+    "pt-map takes the square root of the features, and this backbone gives negative ones. "
+    "Use a backbone that ends in ReLU, such as conv4-64 or resnet18, or another `head`."
 )
 
 
@@ -17,7 +20,21 @@ class PtMap(Head):
     """It assumes equally many queries a class, and loses much when they are not."""
 
     transductive = True
-    iterations, rate, sharpness = 20, 0.2, 10.0
+
+    def __init__(
+        self,
+        temperature: float | None = None,
+        iterations: int = 20,
+        rate: float = 0.2,
+        sharpness: float = 10.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(temperature, **kwargs)
+        self.iterations, self.rate, self.sharpness = iterations, rate, sharpness
+
+    def check(self, episode: Episode) -> None:
+        if min(episode.support.min(), episode.query.min()) < 0:
+            raise UserError(NEGATIVE_FEATURES)
 
     def scores(self, episode: Episode) -> tf.Tensor:
         lowest = tf.reduce_min(geometry.all_items(episode)[0])

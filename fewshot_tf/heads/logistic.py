@@ -1,17 +1,23 @@
 """Logistic regression on the support: the fine-tuning baseline of Chen et al. (ICLR 2019)."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from fewshot_tf.heads.descent import descend
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.descent import descend
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 
 class Logistic(Head):
     """Their cosine classifier (Baseline++), started at the prototypes and trained with Adam."""
 
-    iterations, rate = 200, 1e-4
+    def __init__(
+        self, temperature: float | None = None, iterations: int = 200, rate: float = 0.0001, **kwargs: Any
+    ) -> None:
+        super().__init__(temperature, **kwargs)
+        self.iterations, self.rate = iterations, rate
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)

@@ -1,9 +1,11 @@
 """Prototypes refined by the episode's unlabelled items (Ren et al., ICLR 2018)."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 
@@ -11,7 +13,10 @@ class SemiPrototypes(Head):
     """Semi-ProtoNet: one step of soft k-means over the queries and any unlabelled support."""
 
     transductive = True
-    iterations = 1
+
+    def __init__(self, temperature: float | None = None, iterations: int = 1, **kwargs: Any) -> None:
+        super().__init__(temperature, **kwargs)
+        self.iterations = iterations
 
     def scores(self, episode: Episode) -> tf.Tensor:
         items, known, is_free = geometry.partly_labelled(episode)
@@ -26,7 +31,8 @@ class SemiPrototypes(Head):
 class SoftKMeans(SemiPrototypes):
     """Several steps, on centred features at unit length, so that one τ suits any backbone."""
 
-    iterations = 5
+    def __init__(self, temperature: float | None = None, iterations: int = 5, **kwargs: Any) -> None:
+        super().__init__(temperature, iterations, **kwargs)
 
     def scores(self, episode: Episode) -> tf.Tensor:
         return super().scores(self.centred(episode))

@@ -4,17 +4,18 @@ import tensorflow as tf
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
-from fewshot_tf.evaluation.scoring import compiled
-from fewshot_tf.layers.heads import HEADS, make_head
+from fewshot_tf.evaluation.scoring import centred_predictor, compiled
+from fewshot_tf.heads import HEADS, head_class
+from fewshot_tf.testing import padded
 from pipelines.episode import Episode
 from pipelines.errors import UserError
-from tests.synthetic import class_means, feature_episode, padded, randomised, softmax, squared_distances, unit
+from tests.synthetic import class_means, feature_episode, randomised, softmax, squared_distances, unit
 
 CENTRE = 4.0
 
 
 def built(name, episode, **constants):
-    head = randomised(make_head(name, HEADS[name].temperature or 4.0), episode)
+    head = randomised(head_class(name)(HEADS[name].temperature or 4.0), episode)
     head.centre.assign(np.full(head.centre.shape, CENTRE))
     for constant, value in ({"iterations": 30} if "tim" in name else {}).items() | constants.items():
         setattr(head, constant, value)
@@ -98,7 +99,9 @@ def test_label_propagation():
     np.testing.assert_allclose(logits[0, 0], spread[6:], rtol=2e-3)
     truth = np.concatenate([known[:6].argmax(1), labels[0, 0]])
     loss = -log_softmax(spread, axis=1)[range(len(truth)), truth].mean()
-    assert float(head.classification_loss(episode, logits, labels)[0, 0]) == pytest.approx(loss, rel=2e-3)
+    assert float(
+        head.classification_loss(episode, logits, labels, episode.query_mask)[0, 0]
+    ) == pytest.approx(loss, rel=2e-3)
 
 
 def test_bd_cspn_and_laplacian_shot():
@@ -134,8 +137,8 @@ def test_pt_map():
 
 def test_pt_map_refuses_negative_features():
     episode, _ = feature_episode()
-    with pytest.raises(UserError, match=r"negative ones.*another --head\.$"):
-        compiled(built("pt-map", episode))(episode)
+    with pytest.raises(UserError, match=r"negative ones.*another `head`\.$"):
+        centred_predictor(head_class("pt-map")(), np.zeros(8))(episode)
 
 
 def shannon(chances):
@@ -171,10 +174,9 @@ def test_written_out_gradients_descend_the_papers_losses(name, weight, entropy):
         slope = tape.gradient(loss, weights)
         mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope**2
         weights.assign_sub(0.01 * mean / (1 - 0.9**step) / (tf.sqrt(square / (1 - 0.999**step)) + 1e-8))
-    head = make_head(name, HEADS[name].temperature)
+    head = head_class(name)(iterations=15, rate=0.01)
     head.build(Episode(*(part.shape for part in episode)))
     head.centre.assign(np.full(8, CENTRE))
-    head.iterations, head.rate = 15, 0.01
     np.testing.assert_allclose(head(episode)[0, 0], logits(query, weights), atol=5e-3)
 
 

@@ -1,15 +1,19 @@
 """Ridge regression onto the one-hot labels (Bertinetto et al., ICLR 2019)."""
 
+from typing import Any
+
 import tensorflow as tf
 
-from fewshot_tf.layers.heads.head import Head
+from fewshot_tf.heads.head import Head
 from pipelines.episode import Episode
 
 
 class Ridge(Head):
     """Solved in Woodbury's form, Xᵀ(XXᵀ + λI)⁻¹Y, whose matrix is only as large as the support."""
 
-    penalty = 1.0
+    def __init__(self, temperature: float | None = None, penalty: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(temperature, **kwargs)
+        self.penalty = penalty
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)

@@ -1,9 +1,11 @@
 """A prototype head that doubts support pictures which disagree with their class."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 
@@ -15,8 +17,22 @@ class Robust(Head):
     a clean one is left almost alone. The constants were chosen on miniImageNet's validation classes.
     """
 
-    iterations, sharpness, shrinkage, whitening_penalty = 8, 16.0, 1.0, 4.0
-    prior_wrong_share, prior_strength = 0.15, 2.0
+    sharpness, shrinkage, prior_strength = 16.0, 1.0, 2.0
+
+    def __init__(
+        self,
+        temperature: float | None = None,
+        iterations: int = 8,
+        whitening_penalty: float = 4.0,
+        prior_wrong_share: float = 0.15,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(temperature, **kwargs)
+        self.iterations, self.whitening_penalty, self.prior_wrong_share = (
+            iterations,
+            whitening_penalty,
+            prior_wrong_share,
+        )
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)

@@ -1,15 +1,16 @@
 """The transductive propagation network's head (Liu et al., ICLR 2019)."""
 
 import math
+from typing import Any
 
 import keras
 import tensorflow as tf
 
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
-NEIGHBOURS, ALPHA, SCALE_WIDTH = 20, 0.99, 8
+SCALE_WIDTH = 8
 # Much larger and the graph starts uniform, much smaller and it is empty; neither has a gradient.
 FIRST_SCALE = 0.5
 
@@ -19,12 +20,18 @@ class LabelPropagation(Head):
 
     transductive = True
 
+    def __init__(
+        self, temperature: float | None = None, neighbours: int = 20, alpha: float = 0.99, **kwargs: Any
+    ) -> None:
+        super().__init__(temperature, **kwargs)
+        self.neighbours, self.alpha = neighbours, alpha
+
     def build(self, episode_shape: Episode) -> None:
         super().build(episode_shape)
-        self.hidden = keras.layers.Dense(SCALE_WIDTH, "tanh", name="scale_hidden")
+        self.hidden = keras.layers.Dense(SCALE_WIDTH, "tanh", dtype=self.dtype, name="scale_hidden")
         first = keras.initializers.Constant(math.log(FIRST_SCALE))
         self.log_scale = keras.layers.Dense(
-            1, kernel_initializer="zeros", bias_initializer=first, name="log_scale"
+            1, kernel_initializer="zeros", bias_initializer=first, dtype=self.dtype, name="log_scale"
         )
         self.hidden.build(episode_shape.support)
         self.log_scale.build((None, SCALE_WIDTH))
@@ -32,12 +39,16 @@ class LabelPropagation(Head):
     def scores(self, episode: Episode) -> tf.Tensor:
         return geometry.split_items(self.propagate(episode), episode)[1]
 
-    def classification_loss(self, episode: Episode, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """TPN's loss covers the labelled support as well as the queries."""
-        query_targets = tf.one_hot(labels, logits.shape[-1]) * episode.query_mask[..., None]
+    def classification_loss(
+        self, episode: Episode, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor
+    ) -> tf.Tensor:
+        """TPN's loss covers the labelled support as well, which gets the queries' mean weight."""
+        query_targets = geometry.one_hot_like(labels, logits) * episode.query_mask[..., None]
         targets = tf.concat([episode.support_labels, query_targets], axis=2)
-        all_logits = geometry.among_classes(self.propagate(episode) / self.temperature, episode)
-        return geometry.masked_mean(geometry.cross_entropy(all_logits, targets), tf.reduce_sum(targets, -1))
+        mean_weight = geometry.masked_mean(weights, episode.query_mask)[..., None]
+        weights = tf.concat([mean_weight * episode.support_mask, weights], axis=2)
+        losses = geometry.cross_entropy(self.as_logits(self.propagate(episode), episode), targets)
+        return geometry.masked_mean(losses * weights, tf.reduce_sum(targets, -1))
 
     def propagate(self, episode: Episode) -> tf.Tensor:
         """(I − αS)⁻¹Y for support and queries: `[tasks, views, items, way]`."""
@@ -48,11 +59,11 @@ class LabelPropagation(Head):
         items = _standardised(items, mask) / scales
         similarity = tf.exp(-geometry.squared_distances(items, items) / 2)
         similarity *= mask[..., :, None] * mask[..., None, :]
-        is_near = similarity >= tf.math.top_k(similarity, tf.minimum(NEIGHBOURS, count)).values[..., -1:]
+        is_near = similarity >= tf.math.top_k(similarity, tf.minimum(self.neighbours, count)).values[..., -1:]
         graph = similarity * tf.cast(is_near | tf.linalg.matrix_transpose(is_near), tf.float32)
         inverse_root_degree = tf.math.rsqrt(tf.reduce_sum(graph, axis=-1) + 1e-12)
         graph *= inverse_root_degree[..., :, None] * inverse_root_degree[..., None, :]
-        return tf.linalg.solve(tf.eye(count) - ALPHA * graph, known)
+        return tf.linalg.solve(tf.eye(count) - self.alpha * graph, known)
 
 
 def _standardised(items: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

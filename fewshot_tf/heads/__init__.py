@@ -1,10 +1,14 @@
-"""Heads by name. Listing them imports no TensorFlow."""
+"""Heads, which turn an episode's features into logits. Listing them imports no TensorFlow."""
 
-import pkgutil
 from typing import TYPE_CHECKING, NamedTuple
 
+from fewshot_tf.lazy import lazy_names
+
 if TYPE_CHECKING:
-    from fewshot_tf.layers.heads.head import Head
+    from fewshot_tf.heads.head import Head
+
+OWN_HEAD = "method"
+"""As a head's name: the one that the method brings."""
 
 
 class HeadEntry(NamedTuple):
@@ -35,6 +39,16 @@ HEADS = {
     "tpn": HeadEntry("propagation:LabelPropagation", learnt=True),
 }
 
+_HOMES = {"Head": ".head"} | {
+    entry.path.partition(":")[2]: "." + entry.path.partition(":")[0] for entry in HEADS.values()
+}
+__all__ = sorted(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES)
 
-def make_head(name: str, temperature: float) -> "Head":
-    return pkgutil.resolve_name(f"{__name__}.{HEADS[name].path}")(temperature, name="head")
+
+def head_entry(name: str) -> HeadEntry:
+    return HeadEntry("", temperature=None, learnt=True) if name == OWN_HEAD else HEADS[name]
+
+
+def head_class(name: str) -> "type[Head]":
+    return __getattr__(HEADS[name].path.partition(":")[2])

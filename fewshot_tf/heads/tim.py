@@ -1,10 +1,12 @@
 """Transductive information maximisation (Boudiaf et al., 2020), and α-TIM (Veilleux et al., 2021)."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from fewshot_tf.heads.descent import descend
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.descent import descend
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 
@@ -16,8 +18,13 @@ class Tim(Head):
     """
 
     transductive = True
-    iterations, rate = 1000, 1e-4
     support_weight = conditional_weight = 0.1
+
+    def __init__(
+        self, temperature: float | None = None, iterations: int = 1000, rate: float = 0.0001, **kwargs: Any
+    ) -> None:
+        super().__init__(temperature, **kwargs)
+        self.iterations, self.rate = iterations, rate
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = episode._replace(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fewshot_tf.layers.consistency import consistency_loss
-from fewshot_tf.layers.heads import make_head
+from fewshot_tf.heads import Prototypes
+from fewshot_tf.losses.consistency import Consistency
 from tests.synthetic import class_means, feature_episode, softmax, squared_distances, unit
 
 TAU, T = 4.0, 8.0
@@ -36,7 +36,7 @@ def test_each_task_has_its_own_teacher(kind, views):
     episode, labels = feature_episode(tasks=8, views=views, shot=1, spread=1.5)
     expected, teachers = zip(*(cecr(episode, labels, task, kind) for task in range(8)), strict=True)
     assert len(set(teachers)) > 1
-    loss = consistency_loss(make_head("prototypes", TAU), episode, labels, kind, T)
+    loss = Consistency(temperature=T, kind=kind)(episode, labels, head=Prototypes(TAU))
     np.testing.assert_allclose(loss, expected, rtol=1e-4)
 
 
@@ -45,9 +45,7 @@ def test_no_gradient_reaches_the_teachers_support():
     support = tf.constant(episode.support)
     with tf.GradientTape() as tape:
         tape.watch(support)
-        loss = consistency_loss(
-            make_head("prototypes", TAU), episode._replace(support=support), labels, "kd", T
-        )
+        loss = Consistency(temperature=T)(episode._replace(support=support), labels, head=Prototypes(TAU))
     sizes = np.abs(tape.gradient(loss, support)).sum(axis=(2, 3))
     for task in range(8):
         teacher = cecr(episode, labels, task, "kd")[1]

@@ -1,9 +1,11 @@
 """Prototypes rectified by the queries (Liu et al., ECCV 2020), and LaplacianShot (Ziko et al., ICML 2020)."""
 
+from typing import Any
+
 import tensorflow as tf
 
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 
@@ -11,7 +13,10 @@ class BdCspn(Head):
     """BD-CSPN: shift the queries onto the support's mean, then let them join their nearest prototype."""
 
     transductive = True
-    sharpness = 10.0
+
+    def __init__(self, temperature: float | None = None, sharpness: float = 10.0, **kwargs: Any) -> None:
+        super().__init__(temperature, **kwargs)
+        self.sharpness = sharpness
 
     def scores(self, episode: Episode) -> tf.Tensor:
         return geometry.cosines(*self.rectified(episode))
@@ -34,7 +39,16 @@ class BdCspn(Head):
 class LaplacianShot(BdCspn):
     """Nearest rectified prototype, with neighbouring queries drawn to the same label."""
 
-    iterations, neighbours, smoothing = 20, 2, 0.7
+    def __init__(
+        self,
+        temperature: float | None = None,
+        iterations: int = 20,
+        neighbours: int = 2,
+        smoothing: float = 0.7,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(temperature, **kwargs)
+        self.iterations, self.neighbours, self.smoothing = iterations, neighbours, smoothing
 
     def scores(self, episode: Episode) -> tf.Tensor:
         query, centres = self.rectified(episode)

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
+from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.heads.head import Head
 from pipelines.episode import Episode
 
 

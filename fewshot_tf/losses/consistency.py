@@ -1,0 +1,89 @@
+"""MELR's cross-episode consistency regularisation (CECR) and the paper's alternatives to it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from fewshot_tf.heads.head import Head
+from fewshot_tf.layers import geometry
+from fewshot_tf.losses.episode_loss import EpisodeLoss
+from pipelines.episode import Episode
+from pipelines.errors import UserError, one_of
+
+
+class Consistency(EpisodeLoss):
+    """CECR (Fei et al., ICLR 2021, Eq. 7): how far the other views' classifiers are from the best one.
+
+    Each view's support classifies the queries of all views. The most accurate view teaches; of equals,
+    the first.
+
+    Args:
+        weight: λ.
+        temperature: T, which divides the head's raw scores.
+        kind: "kd" (Eq. 8), "negcos" (Eq. 11), "l2" (Eq. 12) or "symkl" (Eq. 13).
+    """
+
+    needs_pairs = True
+
+    def __init__(
+        self, weight: float = 0.1, temperature: float = 128.0, kind: str = "kd", **kwargs: Any
+    ) -> None:
+        super().__init__(weight, **kwargs)
+        self.temperature, self.kind = temperature, one_of("kind", kind, _GAPS)
+
+    def call(self, episode: Episode, labels: tf.Tensor, *, head: Head, training: bool = False) -> tf.Tensor:
+        views = episode.query.shape[1]
+        if views == 1 and training:
+            raise UserError(
+                "CECR compares the classifiers of two episodes, and a task has one. Pass `views=2`."
+            )
+
+        def merged(tensor: tf.Tensor) -> tf.Tensor:
+            return tf.repeat(tf.concat(tf.unstack(tensor, views, axis=1), axis=1)[:, None], views, axis=1)
+
+        mask = merged(episode.query_mask)
+        logits = head(episode._replace(query=merged(episode.query), query_mask=mask), training=False)
+        correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == merged(labels), tf.float32)
+        # argmax leaves ties to the device; the fraction settles them.
+        merit = tf.reduce_sum(correct * mask, axis=-1) - tf.range(views, dtype=tf.float32) / views
+        is_teacher = tf.one_hot(tf.argmax(merit, axis=1), views)
+        teacher = tf.reduce_sum(logits * is_teacher[..., None, None], axis=1, keepdims=True)
+        # T divides raw scores, so τ is taken back out of the logits.
+        gaps = _GAPS[self.kind](teacher, logits, head.temperature, self.temperature)
+        return geometry.masked_mean(geometry.masked_mean(gaps, mask), 1 - is_teacher)
+
+
+def _distillation(teacher: tf.Tensor, student: tf.Tensor, tau: float, temperature: float) -> tf.Tensor:
+    """Eq. 8. The teacher is a fixed target."""
+    targets = tf.stop_gradient(tf.nn.softmax(teacher * tau / temperature))
+    return geometry.cross_entropy(student * tau / temperature, targets)
+
+
+def _negative_cosine(teacher: tf.Tensor, student: tf.Tensor, *_: float) -> tf.Tensor:
+    """Eq. 11."""
+    first, second = (tf.math.l2_normalize(tf.nn.softmax(logits), axis=-1) for logits in (teacher, student))
+    return -tf.reduce_sum(first * second, axis=-1)
+
+
+def _l2(teacher: tf.Tensor, student: tf.Tensor, *_: float) -> tf.Tensor:
+    """Eq. 12, kept off zero, where the root has no gradient."""
+    return tf.sqrt(tf.reduce_sum(tf.square(tf.nn.softmax(teacher) - tf.nn.softmax(student)), axis=-1) + 1e-12)
+
+
+def _symmetric_kl(teacher: tf.Tensor, student: tf.Tensor, tau: float, temperature: float) -> tf.Tensor:
+    """Eq. 13, where T divides only the second argument of each divergence."""
+
+    def divergence(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+        log_ratio = tf.nn.log_softmax(first * tau) - tf.nn.log_softmax(second * tau / temperature)
+        return tf.reduce_sum(tf.nn.softmax(first * tau) * log_ratio, axis=-1)
+
+    return divergence(teacher, student) + divergence(student, teacher)
+
+
+_GAPS: dict[str, Callable[..., tf.Tensor]] = {
+    "kd": _distillation,
+    "negcos": _negative_cosine,
+    "l2": _l2,
+    "symkl": _symmetric_kl,
+}
