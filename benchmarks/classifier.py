@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from fewshot_tf.classifier.assessment import wilson_interval
+from fewshot_tf.classifier.accuracy import wilson_interval
 from fewshot_tf.classifier.encoder import Encoder
 from fewshot_tf.classifier.examples import Example, Labelled, list_examples, read_examples
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS

@@ -1,5 +1,6 @@
 """Make a classifier from a few photos of each class, and say how good it is.
 
+Train and validation parts are learnt; a test part is only scored.
 Embeddings are cached, so running it again after adding photos embeds only the new ones.
 """
 
@@ -22,7 +23,11 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("fit", __doc__)
     add = parser.add_argument
-    add("photos", metavar="PHOTOS", help="a folder with one folder a class, or a CSV of path and label")
+    add(
+        "photos",
+        metavar="PHOTOS",
+        help="a folder of class folders, a table of path and label (CSV, .xlsx, Label Studio), or a zip",
+    )
     add("--out", metavar="MODEL", required=True, help="the folder to save the classifier in")
     add(
         "--backbone",

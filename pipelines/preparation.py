@@ -27,7 +27,7 @@ LARGEST_SIZE = 1024
 def open_records(
     data: str, framing: Framing | None = None, *, split_seed: int = 0, skip_unreadable: bool = False
 ) -> Records:
-    """The records of `--data`, prepared now if they are missing or stale."""
+    """The records of `data`, prepared now if they are missing or stale."""
     records = prepare_records(
         DataSpec.parse(data), framing, split_seed=split_seed, skip_unreadable=skip_unreadable
     )
@@ -55,7 +55,7 @@ def prepare_records(
         return _prepared_earlier(Path(spec.location), framing, split_seed, out)
     if not 1 <= framing.size <= LARGEST_SIZE:
         raise UserError(
-            f"Records hold pictures of up to {LARGEST_SIZE} px, not {framing.size}. Change --size."
+            f"Records hold pictures of up to {LARGEST_SIZE} px, not {framing.size}. Change `size`."
         )
     split_seed = split_seed if spec.benchmark == "custom" else 0
     settings = _key(PREPARATION_VERSION, str(spec), framing.size, float(framing.crop), split_seed)
@@ -63,7 +63,7 @@ def prepare_records(
     if spec.contains(cache := cache_folder("records")):
         raise UserError(f"{cache} lies inside the data, which is never written to. Move FEWSHOT_TF_CACHE.")
     if spec.contains(folder):
-        raise UserError(f"{folder} lies inside the data, which is never written to. Choose another --out.")
+        raise UserError(f"{folder} lies inside the data, which is never written to. Choose another `out`.")
     source = spec.read(split_seed)
     fingerprint = _key(settings, source.fingerprint())
     with _locked(folder):
@@ -84,7 +84,7 @@ def prepare_records(
 
 def _prepared_earlier(folder: Path, framing: Framing, split_seed: int, out: Path | None) -> Records:
     if out and out.resolve() != folder:
-        raise UserError(f"{folder} holds records already. Leave out --out, and copy the folder to move them.")
+        raise UserError(f"{folder} holds records already. Leave out `out`, and copy the folder to move them.")
     records = Records(folder)
     if records.framing != framing:
         held, wanted = (
@@ -92,11 +92,11 @@ def _prepared_earlier(folder: Path, framing: Framing, split_seed: int, out: Path
         )
         raise UserError(
             f"{folder} holds pictures of {held}, but {wanted} is needed. "
-            f"Give the original pictures as the data, or prepare them again with --size {framing.size}."
+            f"Give the original pictures as the data, or prepare them again with `size={framing.size}`."
         )
     if split_seed not in (0, records.manifest.get("split_seed", 0)):
         log.warning(
-            "--split-seed has no effect: the classes of %s were divided when it was prepared.", folder
+            "`split_seed` has no effect: the classes of %s were divided when it was prepared.", folder
         )
     return records
 
@@ -122,13 +122,13 @@ def _check_replaceable(folder: Path) -> None:
     if not folder.exists():
         return
     if not folder.is_dir() or folder == Path.cwd():
-        raise UserError(f"{folder} is a file or the working folder. Give --out the name of a new folder.")
+        raise UserError(f"{folder} is a file or the working folder. Give `out` the name of a new folder.")
     ours = {MANIFEST, INDEX, NAMES, *TFDS_FILES, *(shard.name for shard in folder.glob(SHARD_PATTERN))}
     expendable = {".DS_Store", *(ours if holds_records(folder) else ())}
     if others := sorted(path.name for path in folder.iterdir() if path.name not in expendable):
         raise UserError(
             f"{folder} holds files that are not records ({some_of(others, 3)}). "
-            "Give --out a new or empty folder, or move them away."
+            "Give `out` a new or empty folder, or move them away."
         )
 
 

@@ -11,6 +11,8 @@ from pipelines.errors import UserError, some_of
 from pipelines.progress import log
 from pipelines.records import Records
 
+LEAST_WAY = 2
+
 
 @dataclass(frozen=True)
 class ClassPool:
@@ -25,26 +27,22 @@ class ClassPool:
 def class_pool(records: Records, split: str, shape: EpisodeShape, drop_small: bool = False) -> ClassPool:
     """The split's classes, checked to be enough, and large enough, for episodes of this shape."""
     classes = records.classes_in(split)
+    if len(classes) < shape.way:
+        raise _too_few_classes(records, split, shape.way)
     is_small = records.class_counts[classes] < shape.pictures_per_class
     small, usable = classes[is_small], classes[~is_small]
     named = some_of([f"{records.class_names[c]} ({records.class_counts[c]})" for c in small])
     if len(small) and (not drop_small or len(usable) < shape.way):
         views = f"{shape.views} episodes × " if shape.views > 1 else ""
         leave_out = (
-            f"or pass --drop-small-classes to go on with the other {len(usable):,}."
+            f"or pass `drop_small_classes=True` to go on with the other {len(usable):,}."
             if len(usable) >= shape.way
-            else f"since --drop-small-classes would leave {len(usable)}, too few for {shape.way}-way."
+            else f"since `drop_small_classes=True` would leave {len(usable)}, too few for {shape.way}-way."
         )
         raise UserError(
             f"{len(small):,} of the {len(classes):,} {split} classes are too small: {named}. Each needs "
             f"{shape.pictures_per_class} pictures: {views}({shape.shot + shape.unlabelled} support + "
-            f"{shape.query} query). Add pictures or lower --shot or --query, {leave_out}"
-        )
-    if len(usable) < shape.way:
-        flag = "--train-way (or --way)" if split == "train" else "--way"
-        raise UserError(
-            f"{shape.way}-way episodes need {shape.way} classes, but the {split} split has {len(usable)}. "
-            f"Lower {flag}, or add classes."
+            f"{shape.query} query). Add pictures or lower `shot` or `query`, {leave_out}"
         )
     if len(small):
         log.warning(
@@ -52,6 +50,21 @@ def class_pool(records: Records, split: str, shape: EpisodeShape, drop_small: bo
             *(len(small), split, shape.pictures_per_class, named),
         )
     return ClassPool(split, usable, records.class_starts[usable], records.class_counts[usable])
+
+
+def _too_few_classes(records: Records, split: str, way: int) -> UserError:
+    count = len(records.classes_in(split))
+    if count >= LEAST_WAY:
+        argument = "`train_way` (or `way`)" if split == "train" else "`way`"
+        remedy = f"Lower {argument} to {count}, or add classes."
+    else:
+        remedy = (
+            f"Training and testing on episodes takes at least {LEAST_WAY} classes in each of train, val and "
+            f"test, and the data has {len(records.class_names):,} in all."
+        )
+    if records.benchmark == "custom":
+        remedy += " To tell your own few classes apart, use `fit`."
+    return UserError(f"{way}-way episodes need {way} classes, but the {split} split has {count}. {remedy}")
 
 
 @dataclass(frozen=True)

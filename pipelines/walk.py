@@ -3,7 +3,9 @@
 import os
 import unicodedata
 from collections import Counter, deque
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log
@@ -12,7 +14,7 @@ PICTURE_ENDINGS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
     *(".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
 )
-# Besides these, every name that starts with a dot is litter.
+MOST_SEARCHED = 10_000
 LITTER = {
     "__macosx",
     "__pycache__",
@@ -25,20 +27,44 @@ LITTER = {
 }
 
 
+class FolderContents(NamedTuple):
+    """Names are relative to the root, with forward slashes, and sorted."""
+
+    root: str | Path
+    pictures: list[str]
+    others: list[str]
+    repeated_folders: list[str]
+
+    def log_passed_over(self) -> None:
+        if self.repeated_folders:
+            log.info(
+                "Passed over links to folders that are read anyway or lie above %s: %s.",
+                *(self.root, some_of(self.repeated_folders)),
+            )
+        if endings := Counter(os.path.splitext(name)[1].lower() or "no ending" for name in self.others):
+            counts = [f"{ending} ({count:,})" for ending, count in sorted(endings.items())]
+            log.info("Passed over files in %s that have no picture's ending: %s.", self.root, some_of(counts))
+
+
 def picture_files(root: str | Path) -> list[Path]:
     """Every picture file under a folder, in the order of their relative names."""
     return [Path(root, name) for name in picture_names(root)]
 
 
 def picture_names(root: str | Path, *, quiet: bool = False) -> list[str]:
-    """Every picture file under a folder, relative to it, with forward slashes and sorted.
+    """Every picture file under a folder, relative to it, with forward slashes and sorted."""
+    contents = folder_contents(root)
+    if not quiet:
+        contents.log_passed_over()
+    return contents.pictures
 
-    Links are followed after the real folders, and no folder is entered twice or from below.
-    """
+
+def folder_contents(root: str | Path) -> FolderContents:
+    """Links are followed after the real folders, and no folder is entered twice or from below."""
     real_root = Path(root).resolve()
     entered = {str(folder) for folder in real_root.parents}
     waiting = deque([("", str(real_root))])
-    names, repeats, other_endings = [], [], Counter[str]()
+    names, others, repeats = [], [], []
     while waiting:
         prefix, folder = waiting.popleft()
         if folder in entered:
@@ -51,18 +77,34 @@ def picture_names(root: str | Path, *, quiet: bool = False) -> list[str]:
                 waiting.append((f"{prefix}{entry.name}/", os.path.realpath(entry.path)))
             elif entry.is_dir(follow_symlinks=False):
                 waiting.appendleft((f"{prefix}{entry.name}/", entry.path))
-            elif has_picture_ending(entry.name) and (is_link or entry.is_file()):
-                names.append(prefix + entry.name)
-            else:
-                other_endings[os.path.splitext(entry.name)[1].lower() or "no ending"] += 1
-    if repeats and not quiet:
-        log.info(
-            "Passed over links to folders that are read anyway or lie above %s: %s.", root, some_of(repeats)
-        )
-    if other_endings and not quiet:
-        counts = [f"{ending} ({count:,})" for ending, count in sorted(other_endings.items())]
-        log.info("Passed over files in %s that have no picture's ending: %s.", root, some_of(counts))
-    return sorted(names, key=lambda name: (portable(name), name))
+            elif is_link or entry.is_file():
+                (names if has_picture_ending(entry.name) else others).append(prefix + entry.name)
+    return FolderContents(
+        root, sorted(names, key=lambda name: (portable(name), name)), sorted(others), repeats
+    )
+
+
+def folders_below(root: str | Path, depth: int) -> Iterator[tuple[str, list[str]]]:
+    """For a search: each folder's relative prefix and files, the shallowest first.
+
+    Folders that cannot be listed are passed over, and so are all after the first `MOST_SEARCHED`.
+    """
+    real_root = Path(root).resolve()
+    waiting, entered = deque([""]), {str(folder) for folder in real_root.parents}
+    while waiting and len(entered) < MOST_SEARCHED:
+        prefix = waiting.popleft()
+        if (folder := os.path.realpath(real_root / prefix)) in entered:
+            continue
+        entered.add(folder)
+        _, folders, files = next(os.walk(folder), ("", [], []))
+        if prefix.count("/") < depth:
+            waiting.extend(f"{prefix}{name}/" for name in sorted(folders) if not is_litter(name))
+        yield prefix, [name for name in files if not is_litter(name)]
+
+
+def is_litter(name: str) -> bool:
+    """Hidden files, the locks of open Office files, and what systems leave in folders."""
+    return name.startswith((".", "~$")) or name.lower() in LITTER
 
 
 def has_picture_ending(name: str) -> bool:
@@ -81,7 +123,7 @@ def portable(name: str) -> str:
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as listing:
-            kept = [e for e in listing if not e.name.startswith(".") and e.name.lower() not in LITTER]
+            kept = [e for e in listing if not is_litter(e.name)]
     except OSError as error:
         raise UserError(
             f"The folder {folder} cannot be listed ({error.strerror}). Check its path and permissions."

@@ -146,13 +146,13 @@ def _check_space(folder: Path, source: Source, framing: Framing) -> None:
     if needed > free:
         raise UserError(
             f"{count:,} pictures at {framing.size} px need {needed / 1e9:.1f} GB, but {folder.parent} has "
-            f"{free / 1e9:.1f} GB free. Lower --size, or put the records on a larger disk with "
-            "FEWSHOT_TF_CACHE or 'prepare --out'."
+            f"{free / 1e9:.1f} GB free. Lower `size`, or put the records on a larger disk with "
+            "FEWSHOT_TF_CACHE or the command `prepare`."
         )
 
 
 def _unreadable_error(reasons: dict[str, str], can_skip: bool) -> UserError:
     files, them = ("1 file", "it") if len(reasons) == 1 else (f"{len(reasons):,} files", "them")
     listing = "".join(f"  {path}: {reason}\n" for path, reason in sorted(reasons.items()))
-    skip = f", or pass --skip-unreadable to go on without {them}" if can_skip else ""
+    skip = f", or pass `skip_unreadable=True` to go on without {them}" if can_skip else ""
     return UserError(f"{files} cannot be read:\n{listing}Replace or remove {them}{skip}.")

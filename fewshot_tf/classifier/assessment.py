@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
+from fewshot_tf.classifier.accuracy import accuracy_figures, accuracy_of, accuracy_warnings
 from fewshot_tf.classifier.examples import Example
 from fewshot_tf.classifier.learning import Lesson
 from fewshot_tf.classifier.settings import LEAST_TO_ESTIMATE
@@ -27,40 +27,33 @@ def assess(
     trial = next((trial for trial in lesson.trials if trial.choice == lesson.choice), None)
     twins = float(np.mean(np.bincount(lesson.groups)[lesson.groups] > 1))
     optimistic = twins >= ONE_SHOOT_SHARE
+    estimate = _estimate(trial, truth, classes)
+    warnings = _warnings(labels, classes, trial is not None, twins if optimistic else 0)
+    if trial:
+        warnings += accuracy_warnings(estimate, len(classes), "held-out examples")
     return {
         "classes": len(classes),
         "examples": len(examples),
         "head": lesson.choice._asdict(),
-        **_estimate(trial, truth),
+        **estimate,
         "held_out": len(truth),
         "optimistic": optimistic,
         "confused": _confusions(trial, truth, classes) if trial else [],
         "flagged": _flagged(lesson, features, labels, examples, classes),
-        "tried": [
-            {**other.choice._asdict(), "accuracy": _estimate(other, truth)["accuracy"]}
-            for other in lesson.trials
-        ],
-        "warnings": _warnings(labels, classes, trial is not None, twins if optimistic else 0),
+        "tried": [{**other.choice._asdict(), "accuracy": _accuracy(other, truth)} for other in lesson.trials],
+        "warnings": warnings,
     }
 
 
-def wilson_interval(right: int, count: int) -> tuple[float, float]:
-    """A share's 95% interval, which stays honest when every answer is right."""
-    z = ndtri(0.975)
-    centre, reach = right + z**2 / 2, z * np.sqrt(right * (count - right) / count + z**2 / 4)
-    return float((centre - reach) / (count + z**2)), float((centre + reach) / (count + z**2))
-
-
-def _estimate(trial: Trial | None, truth: np.ndarray) -> dict[str, Any]:
+def _estimate(trial: Trial | None, truth: np.ndarray, classes: list[str]) -> dict[str, Any]:
     if trial is None:
-        return dict.fromkeys(("accuracy", "ci95", "interval"))
-    right = int(np.sum(trial.predicted == truth))
-    low, high = wilson_interval(right, len(truth))
-    return {
-        "accuracy": round(100 * right / len(truth), 2),
-        "ci95": round(50 * (high - low), 2),
-        "interval": [round(100 * low, 2), round(100 * high, 2)],
-    }
+        figures = ("accuracy", "ci95", "interval", "balanced_accuracy", "balanced_interval")
+        return {**dict.fromkeys(figures), "weakest": []}
+    return accuracy_figures(truth, trial.predicted, classes)
+
+
+def _accuracy(trial: Trial, truth: np.ndarray) -> float:
+    return accuracy_of(int(np.sum(trial.predicted == truth)), len(truth))["accuracy"]
 
 
 def _confusions(trial: Trial, truth: np.ndarray, classes: list[str]) -> list[dict[str, Any]]:

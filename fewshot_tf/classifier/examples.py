@@ -5,21 +5,35 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fewshot_tf.classifier.inputs import Named, Pictures, is_path, named_pictures, read_in_batches, thumbnail
+import numpy as np
+
+from fewshot_tf.classifier.arrays import PixelRanges
+from fewshot_tf.classifier.inputs import (
+    Named,
+    Pictures,
+    is_path,
+    named_pictures,
+    picture_size,
+    read_in_batches,
+    thumbnail,
+)
+from fewshot_tf.classifier.labels import label_text, label_texts
 from pipelines.errors import UserError, some_of
 from pipelines.framing import Framing
 from pipelines.progress import log, progress_bar
-from pipelines.sources.labelled import labelled_files
+from pipelines.sources.archive import is_archive
+from pipelines.sources.labelled import read_labels
 from pipelines.walk import portable
 
 MOST_EXAMPLES, MOST_CLASSES = 10_000, 2_000
 Examples = Pictures | Mapping[Any, Pictures]
-Labels = str | Iterable[Any] | None
+Labels = str | bytes | float | Iterable[Any] | None
 
 
 class Labelled(NamedTuple):
     label: str
     named: Named
+    split: str | None = None
 
 
 class Example(NamedTuple):
@@ -33,27 +47,38 @@ class Example(NamedTuple):
 
 
 def list_examples(examples: Examples, labels: Labels) -> list[Labelled]:
+    """Each picture with its label. Those from a folder, a table or a zip may have a split, `test` too."""
+    ranges = PixelRanges()
     if isinstance(examples, Mapping):
         if labels is not None:
             raise UserError("A mapping of label to pictures needs no `labels`. Drop them.")
-        return [one for label, own in examples.items() for one in list_examples(own, str(label))]
-    if labels is None:
-        if not is_path(examples):
-            raise UserError(
-                "These pictures have no labels. Give `labels`, or a mapping of label to pictures."
-            )
-        return [Labelled(label, Named(str(file), file)) for label, file in labelled_files(Path(examples))]  # type: ignore[arg-type]
-    pictures = list(named_pictures(examples))
-    texts = [labels] * len(pictures) if isinstance(labels, str) else [str(label) for label in labels]
+        texts = [label_text(label, "A label in the mapping") for label in examples]
+        return [one for pair in zip(examples.values(), texts, strict=True) for one in _paired(*pair, ranges)]
+    if labels is not None:
+        return _paired(examples, labels, ranges)
+    if not is_path(examples):
+        raise UserError("These pictures have no labels. Give `labels`, or a mapping of label to pictures.")
+    return _from_disk(Path(examples).expanduser())  # type: ignore[arg-type]
+
+
+def _paired(given: Pictures, labels: Labels, ranges: PixelRanges) -> list[Labelled]:
+    pictures = list(named_pictures(given, ranges))
     if not pictures:
         raise UserError(f"There are no pictures for {labels!r}. Give at least one for each class.")
-    if len(texts) != len(pictures):
+    if len(texts := label_texts(labels, len(pictures))) != len(pictures):
         raise UserError(
             f"There are {len(pictures)} pictures and {len(texts)} labels. Give one label for each."
         )
-    if not all(text.strip() for text in texts):
-        raise UserError("A label is empty. Give each class a name.")
-    return [Labelled(portable(text), named) for text, named in zip(texts, pictures, strict=True)]
+    return [Labelled(text, named) for text, named in zip(texts, pictures, strict=True)]
+
+
+def _from_disk(place: Path) -> list[Labelled]:
+    """A picture in a zip goes by its name there, and not by that of its copy in the cache."""
+    files, is_packed = sorted(read_labels(place), key=lambda file: (file.label, file.name)), is_archive(place)
+    return [
+        Labelled(label, Named(str(place / name if is_packed else Path(path)), Path(path)), split)
+        for label, name, path, split in files
+    ]
 
 
 def check_counts(labels: Sequence[str]) -> None:
@@ -70,6 +95,22 @@ def check_counts(labels: Sequence[str]) -> None:
         )
 
 
+def warn_if_not_cropped(listed: Sequence[Labelled], framing: Framing) -> None:
+    """For a crop that the caller chose: pictures of the input's very size are taken as framed."""
+    if framing.crop == 1:
+        return
+    if count := sum(picture_size(one.named) == (framing.size, framing.size) for one in listed):
+        log.warning(
+            "`crop` has no effect on %d of the %d examples: a picture that is already %d × %d is taken as "
+            "framed. Crop them yourself, or choose another `size`.",
+            *(count, len(listed), framing.size, framing.size),
+        )
+
+
+def pixel_digest(pixels: np.ndarray) -> str:
+    return hashlib.sha256(pixels.tobytes()).hexdigest()[:32]
+
+
 def read_examples(
     listed: Sequence[Labelled], framing: Framing, skip_unreadable: bool, known: Sequence[Example] = ()
 ) -> list[tuple[Example, Named]]:
@@ -78,11 +119,11 @@ def read_examples(
     kept, copies, faults = [], [], []
     reads = (read for batch in read_in_batches((one.named for one in listed), framing) for read in batch)
     with progress_bar("Reading", len(listed), "picture") as bar:
-        for (label, named), read in zip(listed, reads, strict=True):
+        for (label, named, _), read in zip(listed, reads, strict=True):
             bar.update()
             if read.pixels is None:
                 faults.append(f"{named.name} ({read.fault})")
-            elif (label, digest := hashlib.sha256(read.pixels.tobytes()).hexdigest()[:32]) in seen:
+            elif (label, digest := pixel_digest(read.pixels)) in seen:
                 copies.append(named.name)
             else:
                 seen.add((label, digest))
@@ -90,7 +131,7 @@ def read_examples(
     if faults and not skip_unreadable:
         raise UserError(
             f"{len(faults):,} of the pictures cannot be read: {some_of(faults)}. Replace or remove them, "
-            "or pass --skip-unreadable."
+            "or pass `skip_unreadable=True`."
         )
     if faults:
         log.warning("Left out what cannot be read: %s.", some_of(faults))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from fewshot_tf.classifier.arrays import PixelRanges, as_bytes
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.pictures import UnreadablePicture, as_seen, framed, opened, read_picture
@@ -26,6 +27,7 @@ class Named(NamedTuple):
     name: str
     """The path as it was given, or the picture's place in its list."""
     picture: Any
+    """A path, a Pillow image, a uint8 array or a file's bytes."""
 
 
 class Read(NamedTuple):
@@ -47,12 +49,18 @@ def is_one_picture(given: Any) -> bool:
     return len(getattr(given, "shape", ())) in (2, 3)
 
 
-def named_pictures(given: Pictures) -> Iterator[Named]:
-    """Every picture, with each folder replaced by the pictures under it."""
-    items: Any = [given] if is_path(given) or is_one_picture(given) else given
+def named_pictures(given: Pictures, ranges: PixelRanges | None = None) -> Iterator[Named]:
+    """Every picture, with each folder replaced by the pictures under it and each array as uint8."""
+    ranges, is_single = ranges or PixelRanges(), is_path(given) or is_one_picture(given)
+    items: Any = [given] if is_single else given
+    is_stack = not is_single and len(getattr(given, "shape", ())) == 4
+    stack_white = ranges.white_of("The stack of pictures", items) if is_stack else None
     for place, item in enumerate(items):
-        if not is_path(item):
-            yield Named(f"<picture {place}>", item)
+        name = f"<picture {place}>"
+        if hasattr(item, "__array__") and not is_path(item):
+            yield Named(name, as_bytes(item, stack_white or ranges.white_of(name, [item])))
+        elif not is_path(item):
+            yield Named(name, item)
         elif not (path := Path(item).expanduser()).is_dir():
             yield Named(str(path), path)
         else:
@@ -76,15 +84,19 @@ def read_in_batches(pictures: Iterable[Named], framing: Framing) -> Iterator[lis
             yield list(map(read, batch) if has_images else pool.map(read, batch))
 
 
-def short_side(named: Named) -> int:
-    """In pixels, from a file's header alone; 0 if it cannot be read."""
+def picture_size(named: Named) -> tuple[int, int]:
+    """In pixels, from a file's header alone; zeros if it cannot be read."""
     try:
         if isinstance(named.picture, Path | bytes):
             with opened(_as_file(named.picture)) as picture:
-                return min(picture.size)
-        return min(_as_image(named).size)
+                return picture.size
+        return _as_image(named).size
     except UnreadablePicture:
-        return 0
+        return 0, 0
+
+
+def short_side(named: Named) -> int:
+    return min(picture_size(named))
 
 
 def thumbnail(pixels: np.ndarray) -> bytes:
@@ -114,22 +126,13 @@ def _as_file(picture: Path | bytes) -> Path | io.BytesIO:
 def _as_image(named: Named) -> Image.Image:
     if isinstance(named.picture, Image.Image):
         return named.picture
-    if not hasattr(named.picture, "__array__"):
+    if not isinstance(values := named.picture, np.ndarray):
         kind = type(named.picture).__name__
         raise UserError(f"{named.name} is of type {kind}. Give a path, a Pillow image, an array or bytes.")
-    values = np.asarray(named.picture)
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[..., 0]
     if not values.size or not (values.ndim == 2 or (values.ndim == 3 and values.shape[2] in (3, 4))):
         raise UserError(
             f"{named.name} has shape {values.shape}. Give [rows, columns] or [rows, columns, 1, 3 or 4]."
         )
-    if values.dtype == np.uint16:
-        values = values / 257
-    elif values.dtype.kind in "fb" and values.max() <= 1:
-        values = values * 255.0
-    if values.dtype.kind not in "uif" or not 0 <= values.min() <= values.max() <= 255:
-        raise UserError(
-            f"{named.name} needs values from 0 to 255, or floats from 0 to 1, with no normalising."
-        )
-    return Image.fromarray(values if values.dtype == np.uint8 else np.rint(values).astype(np.uint8))
+    return Image.fromarray(values)

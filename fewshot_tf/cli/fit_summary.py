@@ -17,7 +17,7 @@ REASONS = {
     "mislabelled": "mislabelled? it looks like {looks_like}",
     "unrepresentative": "unrepresentative: unlike the rest of {label}",
 }
-CONFUSIONS_SHOWN, FLAGGED_SHOWN = 5, 100
+WEAKEST_SHOWN, CONFUSIONS_SHOWN, FLAGGED_SHOWN = 5, 5, 100
 
 
 def fit_summary(report: dict[str, Any], out: Path) -> str:
@@ -25,8 +25,12 @@ def fit_summary(report: dict[str, Any], out: Path) -> str:
     lines = [
         f"{report['classes']:,} classes from {report['examples']:,} examples ({report['embedded']:,} newly "
         f"embedded); {report['backbone']}{attention} at {report['size']} px",
+        *_splits(report["splits"]),
         *_estimate(report),
+        *_test(report["test"]),
         *(f"Warning: {warning}" for warning in report["warnings"]),
+        *_weakest(report, "Weakest classes:"),
+        *_weakest(report["test"], "Weakest classes in the test part:"),
         *_confusions(report["confused"]),
         *_flagged(report),
         "",
@@ -40,13 +44,47 @@ def _estimate(report: dict[str, Any]) -> list[str]:
     head = f"Head: {HEADS[report['head']['name']]}{robust}"
     if report["accuracy"] is None:
         return [head]
-    low, high = report["interval"]
+    tried = f" (of {len(report['tried'])} that were cross-validated)" if len(report["tried"]) > 1 else ""
     return [
-        head
-        + (f" (of {len(report['tried'])} that were cross-validated)" if len(report["tried"]) > 1 else ""),
-        f"Estimated accuracy: {report['accuracy']:.1f}% (95% interval {low:.1f} to {high:.1f}, on "
-        f"{report['held_out']:,} examples held out in turn)",
+        head + tried,
+        "Estimated accuracy: " + _share(report, f"on {report['held_out']:,} examples held out in turn"),
+        "Balanced accuracy: " + _share(report, "with each class counting the same", "balanced_"),
     ]
+
+
+def _splits(splits: dict[str, int] | None) -> list[str]:
+    if not splits:
+        return []
+    names = {"train": "train", "val": "validation"}
+    learnt = " and ".join(f"{name} ({splits[split]:,})" for split, name in names.items() if splits[split])
+    test = (
+        f"test ({splits['test']:,}) is never learnt" if splits["test"] else "there is no labelled test part"
+    )
+    return [f"Splits: learnt from {learnt}; {test}"]
+
+
+def _test(test: dict[str, Any] | None) -> list[str]:
+    if not test:
+        return []
+    return [
+        "Test accuracy: " + _share(test, f"on {test['pictures']:,} test pictures"),
+        "Balanced test accuracy: " + _share(test, "with each class counting the same", "balanced_"),
+    ]
+
+
+def _weakest(figures: dict[str, Any] | None, title: str) -> list[str]:
+    rows = [
+        f"  {one['class']}: "
+        + _share(one, "{right} of {of} right".format(**one))
+        + f", taken for {one['taken_for']}"
+        for one in (figures["weakest"] if figures else [])[:WEAKEST_SHOWN]
+    ]
+    return ["", title, *rows] if rows else []
+
+
+def _share(figures: dict[str, Any], basis: str, kind: str = "") -> str:
+    low, high = figures[f"{kind}interval"]
+    return f"{figures[f'{kind}accuracy']:.1f}% (95% interval {low:.1f} to {high:.1f}, {basis})"
 
 
 def _confusions(confused: list[dict[str, Any]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""From what follows `--data` to classes of pictures."""
+"""From the name of the data to classes of pictures."""
 
 import os
 import re
@@ -27,7 +27,7 @@ IN_TFDS = ("omniglot", "cifarfs")
 
 @dataclass(frozen=True)
 class DataSpec:
-    """A parsed `--data`. The kind is a prefix, `demo`, `own` (a folder or a CSV) or `records`.
+    """A parsed `data`. The kind is a prefix, `demo`, `own` (a folder, a table or a zip) or `records`.
 
     The location is an absolute path, a TFDS name, or `tfds` for a benchmark that comes from there.
     """
@@ -41,7 +41,9 @@ class DataSpec:
         if text == "demo":
             return cls("demo")
         if not text.strip():
-            raise UserError("The name of the data is empty. Give a folder, a CSV, NAME:PATH or demo.")
+            raise UserError(
+                "The name of the data is empty. Give a folder, a table, a zip, NAME:PATH or demo."
+            )
         prefix, colon, location = text.partition(":")
         kind = re.sub("[-_]", "", prefix.lower())
         if os.path.exists(text) or (kind not in PREFIXES and not (colon and re.fullmatch(r"\w\w+", kind))):

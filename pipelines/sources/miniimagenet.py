@@ -1,22 +1,29 @@
-"""miniImageNet: `images/` with Ravi and Larochelle's three tables, or a folder for each class."""
+"""miniImageNet: `images/` with Ravi and Larochelle's three tables, class folders, or Ren et al.'s pickles."""
 
+import functools
 from collections import defaultdict
 from pathlib import Path
 
 from pipelines.errors import UserError
 from pipelines.sources.class_splits import StandardSplit
 from pipelines.sources.copies import folder_holding, imagenet_class, pictures_by_class
+from pipelines.sources.packed import PackedSource, Spool, as_published, check_pictures, load_arrays
 from pipelines.sources.source import SPLITS, PictureFile, Source
-from pipelines.sources.table import list_table
+from pipelines.sources.tables.table import list_table
 
-LAYOUT = "images/ with split/train.csv, val.csv and test.csv, or a folder for each WordNet id"
+PICKLES = "mini-imagenet-cache-*.pkl"
+LAYOUT = f"images/ with split/train.csv, val.csv and test.csv, a folder for each WordNet id, or {PICKLES}"
 
 
-def read_miniimagenet(root: Path) -> Source:
+def read_miniimagenet(root: Path) -> Source | PackedSource:
     standard = StandardSplit("miniimagenet")
     tables = folder_holding("train.csv", root / "split", root / "splits", root)
     if tables is None or not (root / "images").is_dir():
-        return standard.source(root, pictures_by_class(root, imagenet_class), LAYOUT)
+        in_folders = pictures_by_class(root, imagenet_class)
+        pickles = sorted(root.glob(PICKLES)) or sorted(root.glob(f"*/{PICKLES}"))
+        if pickles and standard.missing_from(in_folders):
+            return PackedSource(pickles, functools.partial(_unpack, pickles))
+        return standard.source(root, in_folders, LAYOUT)
     pictures = defaultdict(list)
     for split in SPLITS:
         table = tables / f"{split}.csv"
@@ -28,3 +35,16 @@ def read_miniimagenet(root: Path) -> Source:
                 )
             pictures[file.label].append(PictureFile(f"images/{file.name}", file.path))
     return standard.source(root, pictures, LAYOUT)
+
+
+def _unpack(pickles: list[Path], spool: Spool) -> Source:
+    """A class's split follows from its WordNet id, since Ren et al.'s code can swap val and test."""
+    pictures = {}
+    for file in pickles:
+        with as_published(file):
+            content = load_arrays(file)
+            pixels = content["image_data"]
+            check_pictures(pixels.shape, pixels.dtype)
+            for name, numbers in content["class_dict"].items():
+                pictures[name] = [spool.add(f"{name}/{number:05d}", pixels[number]) for number in numbers]
+    return StandardSplit("miniimagenet").source(pickles[0].parent, pictures, LAYOUT)

@@ -2,7 +2,10 @@
 
 import hashlib
 import io
+import math
 import pickle
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,12 +13,18 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from PIL import Image
 
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.pictures import framed, opened
 from pipelines.sources.source import Source, file_stamp
+
+DAMAGE = (
+    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, EOFError, FileNotFoundError),
+    *(LookupError, ValueError, TypeError, AttributeError),
+)
 
 
 class SpooledPicture(NamedTuple):
@@ -71,7 +80,7 @@ def as_published(*files: Path) -> Iterator[None]:
     """Turns a failure to make sense of a benchmark's files into a message that names them."""
     try:
         yield
-    except (pickle.UnpicklingError, EOFError, FileNotFoundError, LookupError, ValueError, TypeError) as error:
+    except DAMAGE as error:
         raise UserError(
             f"{' or '.join(map(str, files))} is missing, damaged or not as published ({error}). "
             "Download it again."
@@ -82,6 +91,25 @@ def load_arrays(path: Path) -> Any:
     """A pickle of plain values and NumPy arrays. Anything else could run code, and is refused."""
     with as_published(path), path.open("rb") as file:
         return _ArrayUnpickler(file, encoding="latin1").load()
+
+
+def stream_pictures(path: Path, key: str) -> Iterator[np.ndarray]:
+    """The pictures in an .npz, one at a time, since the whole array may not fit in memory."""
+    with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as file:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, is_column_major, dtype = read_header(file)
+        check_pictures(shape, dtype)
+        if is_column_major:
+            raise ValueError("its array is in column-major order")
+        for _ in range(shape[0]):
+            yield np.frombuffer(file.read(math.prod(shape[1:])), np.uint8).reshape(shape[1:])
+
+
+def check_pictures(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """For use within `as_published`."""
+    if dtype != np.uint8 or len(shape) != 4 or shape[3] != 3:
+        raise ValueError(f"it holds {dtype} of shape {shape}, not uint8 colour pictures")
 
 
 class _ArrayUnpickler(pickle.Unpickler):

@@ -14,9 +14,9 @@ import numpy as np
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log, progress_bar
 from pipelines.sources.division import divided
-from pipelines.sources.listing import SPLIT_WORDS
 from pipelines.sources.packed import PackedSource, Spool
 from pipelines.sources.source import Picture, Source
+from pipelines.sources.split_names import SPLIT_WORDS
 
 Examples = Iterator[tuple[str, str | None, Picture]]
 """Label, split and picture."""

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from fewshot_tf.classifier.assessment import assess, wilson_interval
+from fewshot_tf.classifier.accuracy import wilson_interval
+from fewshot_tf.classifier.assessment import assess
 from fewshot_tf.classifier.decision import decide
 from fewshot_tf.classifier.examples import Example
 from fewshot_tf.classifier.familiarity import cosines_of

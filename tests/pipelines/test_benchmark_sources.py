@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from pipelines.errors import UserError
+from pipelines.framing import Framing
 from pipelines.preparation import open_records
 from pipelines.sources import DataSpec
 from pipelines.sources.class_splits import StandardSplit
@@ -149,6 +150,39 @@ def test_tieredimagenets_pickles(tmp_path):
     assert class_counts(records) == (351, 97, 160)
     assert len(set(records.class_names)) == 608
     assert records.read(records.pictures_in("val")[5])[0, 0].tolist() == [5, 0, 9]
+
+
+def test_feats_tieredimagenet_arrays_are_turned_from_bgr(tmp_path):
+    (folder := tmp_path / "tiered_imagenet").mkdir()
+    for split, count in {"train": 351, "val": 97, "test": 160}.items():
+        labels = list(range(count))[::-1]
+        images = np.uint8([np.full((4, 4, 3), (9, 0, n % 256)) for n in labels])
+        np.savez(folder / f"{split}_images.npz", images=images)
+        (folder / f"{split}_labels.pkl").write_bytes(pickle.dumps({"labels": labels}, 2))
+    records = open_records(f"tieredimagenet:{tmp_path}", Framing(4))
+    assert class_counts(records) == (351, 97, 160)
+    assert records.read(records.pictures_in("val")[5])[0, 0].tolist() == [5, 0, 9]
+    np.savez(folder / "train_images.npz", images=np.array([os.getcwd], object))
+    with pytest.raises(UserError, match=r"train_images\.npz .* not as published .*object"):
+        open_records(f"tieredimagenet:{tmp_path}", Framing(4))
+
+
+def test_miniimagenets_pickles_get_the_standard_split_whatever_their_names(tmp_path):
+    split_of = StandardSplit("miniimagenet").split_of
+    colours = {name: [number, 0, 9] for number, name in enumerate(split_of)}
+    for file, split in {"train": "train", "validation": "test", "test": "val"}.items():
+        names = [name for name in split_of if split_of[name] == split]
+        content = {
+            "image_data": np.uint8([np.full((4, 4, 3), colours[name]) for name in names * 2]),
+            "class_dict": {name: [n, n + len(names)] for n, name in enumerate(names)},
+        }
+        (tmp_path / f"mini-imagenet-cache-{file}.pkl").write_bytes(pickle.dumps(content, 2))
+    records = open_records(f"miniimagenet:{tmp_path}", Framing(4))
+    assert dict(zip(records.class_names, records.class_splits, strict=True)) == split_of
+    assert records.read(np.arange(200))[:, 0, 0].tolist() == [colours[n] for n in split_of for _ in "ab"]
+    (tmp_path / "mini-imagenet-cache-test.pkl").write_bytes(pickle.dumps({"image_data": os.getcwd}))
+    with pytest.raises(UserError, match=r"cache-test\.pkl is missing, damaged or not as published .*getcwd"):
+        open_records(f"miniimagenet:{tmp_path}", Framing(4))
 
 
 def test_omniglot_has_vinyals_classes_and_turns(unpacked):

@@ -7,16 +7,10 @@ import pytest
 from pipelines.errors import UserError
 from pipelines.sources import DataSpec
 from pipelines.sources.division import divided
-from pipelines.sources.labelled import labelled_files, list_files
+from pipelines.sources.labelled import list_files
 from pipelines.sources.source import PictureFile
 from pipelines.walk import picture_names
-
-
-def touch(root, *names):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).touch()
-    return root
+from tests.files import touch
 
 
 def division_of(pairs, seed=0):
@@ -59,12 +53,36 @@ def test_links_are_followed_and_loops_end(tmp_path):
         (["bus", "test_tube", "train"], [("bus", None), ("test_tube", None), ("train", None)]),
         (["bus/red", "train/steam"], [("bus/red", None), ("train/steam", None)]),
         (["train/a", "test", "."], [("a", "train")]),
+        (["Training/a", "Testing/a"], [("a", "test"), ("a", "train")]),
+        (["TrainSet/a", "testset/a"], [("a", "test"), ("a", "train")]),
+        (["Train Data/train/a", "Test Data/test/a"], [("a", "test"), ("a", "train")]),
+        (["pets_train/a", "pets_val/b"], [("a", "train"), ("b", "val")]),
+        (["x", "x/train/a", "x/test/a"], [("a", "test"), ("a", "train")]),
+        (["train_val/train/a", "train_val/val/a"], [("a", "train"), ("a", "val")]),
+        (["x/train/a", "x/test/a", "y/train/b"], [("x/a", "test"), ("x/a", "train"), ("y/b", "train")]),
+        (["a", "a/test", "b"], [("a", None), ("a", "test"), ("b", None)]),
+        (
+            ["seg_train/seg_train/a", "seg_test/seg_test/a", "seg_pred/seg_pred"],
+            [("a", "test"), ("a", "train")],
+        ),
+        (["train/a", "test/images"], [("a", "train")]),
+        (["train/a", "test1/test1"], [("a", "train")]),
+        (["train/a", "test/to do"], [("a", "train")]),
+        (["train/a", "val/b", "test/unknown"], [("a", "train"), ("b", "val")]),
+        (["train/unknown", "test/unknown"], [("unknown", "test"), ("unknown", "train")]),
+        (["a", "Unlabeled"], [("a", None)]),
+        (["covid test/pos", "pregnancy test/pos"], [("covid test/pos", None), ("pregnancy test/pos", None)]),
+        (["covid test/pos", "control/pos"], [("control/pos", None), ("covid test/pos", None)]),
+        (["covid test/pos", "covid test/neg"], [("neg", None), ("pos", None)]),
+        (["blood test/pos", "steam train/red"], [("blood test/pos", None), ("steam train/red", None)]),
+        (["valid", "invalid"], [("invalid", None), ("valid", None)]),
+        (["a", "a ", "\u00a0a"], [("a", None)] * 3),
         (["cre\u0300me"], [("crème", None)]),
     ],
 )
 def test_layouts(tmp_path, folders, expected):
     touch(tmp_path, *(f"{folder}/1.jpg" for folder in folders))
-    assert sorted((file.label, file.split) for file in list_files(tmp_path)) == expected
+    assert Counter((file.label, file.split) for file in list_files(tmp_path)) == Counter(expected)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +90,7 @@ def test_layouts(tmp_path, folders, expected):
     [
         (["notes.txt"], "holds no pictures"),
         (["1.jpg", "2.jpg"], "not in class folders"),
+        (["train/1.jpg", "test/1.jpg"], "not in class folders"),
         (["examples/a/1.jpg", "test/a/1.jpg"], "holds test/ beside examples/"),
     ],
 )
@@ -80,15 +99,29 @@ def test_folders_without_clear_classes_are_refused(tmp_path, names, message):
         list_files(touch(tmp_path, *names))
 
 
-def test_labelled_files_pools_the_splits(tmp_path):
-    touch(tmp_path, "train/b/1.jpg", "train/a/1.jpg", "test/b/1.jpg")
-    expected = [("a", "train/a/1.jpg"), ("b", "test/b/1.jpg"), ("b", "train/b/1.jpg")]
-    assert labelled_files(tmp_path) == [(label, tmp_path / name) for label, name in expected]
-
-
 def test_labels_that_differ_in_case_are_pointed_out(tmp_path, caplog):
     list_files(touch(tmp_path, "train/Cat/1.jpg", "test/cat/1.jpg"))
     assert "'Cat' and 'cat'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("labels", "warning"),
+    [
+        (["1", "1.0"], "'1' and '1.0'"),
+        (["007", "7"], "'007' and '7'"),
+        (["cat", "cat."], "'cat' and 'cat.'"),
+        (["cat", "ｃａｔ"], "'cat' and 'ｃａｔ'"),
+        (["red apple", "red_apple"], "'red apple' and 'red_apple'"),
+        (["crack", "rust", "crack;rust"], "a picture has one class"),
+        (["crack", "rust", "rust, crack"], "a picture has one class"),
+        (["crack", "rust", "['crack', 'rust']"], "a picture has one class"),
+        (["1", "10", "-1", "1.5", "15", "0", "A+", "A-", "A", "apple", "apple juice"], None),
+    ],
+)
+def test_labels_that_look_like_slips_are_pointed_out(tmp_path, caplog, labels, warning):
+    files = list_files(touch(tmp_path, *(f"{label}/1.jpg" for label in labels)))
+    assert {file.label for file in files} == set(labels)
+    assert warning in caplog.text if warning else not caplog.text
 
 
 @pytest.mark.parametrize(
@@ -152,10 +185,11 @@ def test_data_names(tmp_path, monkeypatch, text, canonical, benchmark):
         ("cub", "cub:PATH"),
         ("cub:nowhere", "no folder .*nowhere"),
         ("nowhere", "no folder or file .*nowhere"),
-        ("labels.xlsx", "neither a folder nor a CSV"),
+        ("labels.ods", "neither a folder nor a table"),
+        ("labels.xlsx", "cannot be read as a workbook"),
     ],
 )
 def test_wrong_data_names(tmp_path, monkeypatch, text, message):
-    monkeypatch.chdir(touch(tmp_path, "labels.xlsx"))
+    monkeypatch.chdir(touch(tmp_path, "labels.ods", "labels.xlsx"))
     with pytest.raises(UserError, match=message):
         DataSpec.parse(text).read()

@@ -73,7 +73,7 @@ def test_unreadable_files_are_all_named_and_can_be_skipped(photos, tmp_path):
     for file in broken:
         file.write_text("<html>")
     (photos / "c14/gone.jpg").symlink_to("nowhere")
-    with pytest.raises(UserError, match="--skip-unreadable") as refusal:
+    with pytest.raises(UserError, match="skip_unreadable=True") as refusal:
         prepared(photos, tmp_path / "out")
     assert all(str(file) in str(refusal.value) for file in [*broken, photos / "c14/gone.jpg"])
     assert os.listdir(tmp_path) == ["photos"]

@@ -77,7 +77,7 @@ def test_small_classes_are_named_and_can_be_left_out(tmp_path, put_pictures):
     }
     put_pictures(tmp_path, [f"{name}/{n}.png" for name, count in counts.items() for n in range(count)])
     records, pair = open_records(str(tmp_path)), EpisodeShape(2, 1, 3, views=2)
-    with pytest.raises(UserError, match=r"tiny \(3\). Each needs 8 pictures.*--drop-small-classes.*other 2"):
+    with pytest.raises(UserError, match=r"tiny \(3\). Each needs 8 pictures.*drop_small_classes.*other 2"):
         class_pool(records, "train", pair)
     assert [records.class_names[c] for c in class_pool(records, "train", pair, True).classes] == [
         "big1",
@@ -85,3 +85,10 @@ def test_small_classes_are_named_and_can_be_left_out(tmp_path, put_pictures):
     ]
     with pytest.raises(UserError, match="4-way episodes need 4 classes, but the train split has 3"):
         class_pool(records, "train", EpisodeShape(4, 1, 1))
+
+
+def test_two_classes_are_sent_to_fit_and_not_to_a_way_that_is_refused(tmp_path, put_pictures):
+    records = open_records(str(put_pictures(tmp_path, ["cat/1.png", "dog/1.png"])))
+    with pytest.raises(UserError, match=r"has 2 in all.*use `fit`") as refusal:
+        class_pool(records, "test", EpisodeShape())
+    assert "`way`" not in str(refusal.value)

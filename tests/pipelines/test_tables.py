@@ -39,12 +39,19 @@ def read(table, text, encoding="utf-8"):
         ("filename, label, concept_label\n", "pics/{name},{label},1,2,3\n"),
         ("", "path,label\npics/{name},{label}\npics/{name},{label}\n"),
         ("", "pics/{name},{label}\n"),
+        ("image_id,diagnosis,age\n", "{stem},{label},{number}\n"),
+        ("code;kind\n", "{stem};{label}\n"),
+        ("", "{stem},{label}\n"),
+        ("path,label\n", "C:\\Users\\me\\pics\\{name},{label}\n"),
+        ("path,label\n", "../input/set/pics/{name},{label}\n"),
+        ("url,label\n", "s3://bucket/pics/{name}?v=1,{label}\n"),
+        ("path,label,blurry,checked\n", "pics/{name},{label},0,1\n"),
         ("Table 1\n", "{number},{label},pics/{name}\n"),
     ],
 )
 def test_saved_forms_give_the_same_files(table, header, row):
     rows = [
-        row.format(number=number, name=name.removeprefix("pics/"), label=label, folder=table.parent)
+        row.format(number=number, name=name[5:], stem=name[5], label=label, folder=table.parent)
         for number, (name, label) in enumerate(reversed(EXPECTED))
     ]
     files = read(table, header + "".join(rows))
@@ -61,6 +68,33 @@ def test_the_split_column(table, heading):
         ("test", "val"),
         ("c", "test"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "expected"),
+    [
+        ("filename, x, y", [" 1, 0", " 0, 1", " 1, 0"], ["x", "y", "x"]),
+        ("filename,x,y,Unlabeled", ["1.0,0.0,0.0", "0.0,0.0,1.0", "0.0,0.0,0.0"], ["x"]),
+        ("filename,bird,target", ["1,0", "0,1", "0,1"], ["bird", "target", "target"]),
+        ("path,width,label_x,label_y", ["64,True,False", "48,False,True", "64,True,False"], ["x", "y", "x"]),
+        ("path,0,1", ["x,", ",X", "x,"], ["0", "1", "0"]),
+        ("path,target,blurry", ["1,1", "0,0", "1,0"], ["1", "0", "1"]),
+        ("path,status", ["valid", "valid", "invalid"], ["valid", "valid", "invalid"]),
+        ("path,label", ["'+ve", "'-ve", "'tis"], ["+ve", "-ve", "'tis"]),
+        ("path,label", ["x", "unknown", "x"], ["x", "unknown", "x"]),
+        ("path,label,split", ["x,Training", "y,Testing", ",Testing"], ["x train", "y test"]),
+        ("path,label,Usage", ["x,Training", "y,PublicTest", "y,dev"], ["x train", "y test", "y val"]),
+        ("path,label,is_test", ["x,0", "y,1", "y,0"], ["x train", "y test", "y train"]),
+    ],
+)
+def test_what_the_other_columns_say(table, header, rows, expected):
+    lines = [f"pics/{name}.jpg,{row}" for name, row in zip("abc", rows, strict=True)]
+    files = read(table, "\n".join([header, *lines]))
+    assert [f"{file.label} {file.split or ''}".strip() for file in files] == expected
+
+
+def test_a_picture_that_is_listed_for_testing_too_is_a_test_picture(table):
+    assert read(table, "path,label,split\npics/a.jpg,x,train\npics/a.jpg,x,test")[0].split == "test"
 
 
 def test_whatever_a_csv_writer_saves_is_read_back(table):
@@ -106,8 +140,14 @@ def test_whatever_a_csv_writer_saves_is_read_back(table):
         ("path,label,\npics/a.jpg,x,\npics/b.jpg,big, red\n", "line 3 has more cells"),
         ('path,label\npics/a.jpg,"x\npics/b.jpg,y\n', "line 2.*quotation marks"),
         ("path,label\npics/a.jpg,x\npics\\a.jpg,y\n", "'x' on line 2 and 'y' on line 3"),
+        ("pics/a.jgp,x\npics/b.jpg,y\n", "line 1 has 'pics/a.jgp' for a path"),
+        ("Bild,Sorte\npics/a.jgp,x\npics/b.jpg,y\npics/c.jpg,y\n", "line 2 has 'pics/a.jgp' for a path"),
+        ("id,label\na,x\nb,y\nz,y\n", "line 4 has 'z' for a path"),
+        ("path,label\npics/a.jpg,#NAME?\n", "line 2 has a formula's error"),
+        ("path,x,y\npics/a.jpg,1,0\npics/b.jpg,1,1\n", "line 3 has several classes .* one class"),
+        ("path,cap,label\npics/a.jpg,1,0\npics/b.jpg,0,1\n", "could each be a class"),
         ("path,label,split\npics/a.jpg,x,holdout\n", "line 2 has the split 'holdout'"),
-        ("path,label\nC:\\pics\\a.jpg,x\n", "None of the 1 files"),
+        ("path,label\nC:\\pics\\z.jpg,x\n", "None of the 1 files"),
     ],
 )
 def test_ambiguous_tables_get_a_message_with_the_cause(table, text, message):

@@ -17,9 +17,12 @@ class StandardSplit:
             name: split for split in SPLITS for name in self._splits[split]["classes"]
         }
 
+    def missing_from(self, pictures: Mapping[str, Sequence[Picture]]) -> list[str]:
+        return [name for name in self.split_of if not pictures.get(name)]
+
     def source(self, place: Path | str, pictures: Mapping[str, Sequence[Picture]], layout: str) -> Source:
         """The standard classes among `pictures`. `layout` describes a sound copy, for the message."""
-        if missing := [name for name in self.split_of if not pictures.get(name)]:
+        if missing := self.missing_from(pictures):
             raise UserError(
                 f"{place} lacks {len(missing):,} of the {len(self.split_of):,} classes of {self.benchmark}: "
                 f"{some_of(missing, 5)}. Name a folder that holds {layout}; "

@@ -1,0 +1,1 @@
+"""Tables of pictures and labels, as spreadsheets, pandas, labelling tools and `predict` save them."""
