@@ -7,7 +7,6 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 from fewshot_tf.classifier.classifier import load_fitted
@@ -16,8 +15,11 @@ from fewshot_tf.classifier.folder import read_description
 from fewshot_tf.classifier.inputs import Named, named_pictures
 from fewshot_tf.cli import prediction_output
 from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, replacement_refused, user_path
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
+from fewshot_tf.reports.gallery import gallery_file, is_gallery
+from fewshot_tf.reports.prediction_table import EarlierTable
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log, progress_bar
 from pipelines.walk import has_picture_ending
@@ -27,44 +29,47 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("predict", __doc__)
-    parser.add_argument("model", metavar="MODEL", type=_path, help="the --out of a `fit` command")
-    parser.add_argument("paths", metavar="PATH", type=_path, nargs="+", help="pictures, or folders of them")
-    parser.add_argument("--csv", metavar="FILE", type=_path, help="write the results there, not as a table")
+    parser.add_argument("model", metavar="MODEL", type=user_path, help="the --out of a `fit` command")
+    parser.add_argument(
+        "paths", metavar="PATH", type=user_path, nargs="+", help="pictures, or folders of them"
+    )
+    parser.add_argument(
+        "--csv", metavar="FILE", type=user_path, help="write the results there, not as a table"
+    )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    parser.add_argument("--html", metavar="FILE", type=_path, help="also write a gallery of the pictures")
+    parser.add_argument("--html", metavar="FILE", type=user_path, help="also write a gallery of the pictures")
+    add_overwrite_flag(parser)
     add_unknown_flag(parser)
     return run_command(parser, _predict, argv)
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def _predict(arguments: argparse.Namespace) -> None:
     strictness = strictness_of(arguments.unknown)
     read_description(arguments.model)
     pictures = _pictures(arguments.paths)
-    _check_outputs(arguments.csv, arguments.html)
+    earlier = EarlierTable()
+    _check_outputs(arguments, earlier)
     fitted = load_fitted(arguments.model)
+    forms = []
+    if arguments.csv:
+        forms.append(prediction_output.csv_file(arguments.csv))
+    if arguments.html:
+        forms.append(gallery_file(arguments.html))
+    if arguments.json:
+        forms.append(prediction_output.json_list())
+    elif not arguments.csv:
+        forms.append(prediction_output.table([named.name for named in pictures], fitted.classes))
     counts = Counter[str]()
-    with ExitStack() as stack:
-        writers = []
-        if arguments.csv:
-            writers.append(stack.enter_context(prediction_output.csv_file(arguments.csv)))
-        if arguments.html:
-            writers.append(stack.enter_context(prediction_output.html_file(arguments.html)))
-        if arguments.json:
-            writers.append(stack.enter_context(prediction_output.json_list()))
-        elif not arguments.csv:
-            writers.append(prediction_output.table([named.name for named in pictures], fitted.classes))
-        bar = stack.enter_context(progress_bar("Labelling", len(pictures), "picture"))
+    with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
         for answer in fitted.answers(pictures, strictness):
             prediction = answer.prediction
+            if earlier.has_relabelled(prediction):
+                reason = f"holds a corrected label for {printable(prediction.path)}"
+                raise replacement_refused("--csv", arguments.csv, reason)
             counts["unreadable" if prediction.error else "labelled" if prediction.known else "unknown"] += 1
             if prediction.error:
                 log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
-            for write in writers:
-                write(answer)
+            write(answer)
             bar.update()
         if counts["unreadable"] == len(pictures):
             raise UserError("No picture could be read. Replace the files named above, or name others.")
@@ -81,14 +86,18 @@ def _pictures(paths: list[Path]) -> list[Named]:
     return pictures
 
 
-def _check_outputs(table: Path | None, gallery: Path | None) -> None:
-    for flag, file in (("--csv", table), ("--html", gallery)):
+def _check_outputs(arguments: argparse.Namespace, earlier: EarlierTable) -> None:
+    changed = "is no earlier output of --csv, or has been changed since"
+    outputs = [
+        Output("--csv", arguments.csv, earlier.is_as_written, changed),
+        Output("--html", arguments.html, is_gallery),
+    ]
+    for flag, file, *_ in outputs:
         if file and (file.is_dir() or has_picture_ending(file.name)):
             raise UserError(
                 f"{flag} names a file to write, such as labels.{flag[2:]}, and {file} will not do."
             )
-    if table and gallery and table.resolve() == gallery.resolve():
-        raise UserError(f"--csv and --html both name {table}. Give each a file of its own.")
+    check_outputs(outputs, arguments.overwrite)
 
 
 if __name__ == "__main__":

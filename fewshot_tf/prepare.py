@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from pipelines.errors import UserError
+from pipelines.storage import output_file
 
 if TYPE_CHECKING:
     from pipelines.sources import DataSpec
@@ -24,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "omniglot:PATH, miniimagenet:PATH, tieredimagenet:PATH, cub:PATH, cifarfs:PATH",
     )
     parser.add_argument(
-        "--out", type=_path, metavar="DIR", help="a folder for the records (default: the cache)"
+        "--out", type=user_path, metavar="DIR", help="a folder for the records (default: the cache)"
     )
     parser.add_argument(
         "--size", type=at_least(1), metavar="PX", help="picture side (default: the benchmark's, or 84)"
@@ -40,8 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--skip-unreadable", action="store_true", help="go on without files that cannot be read"
     )
     parser.add_argument(
-        "--sheet", type=_path, metavar="FILE.png", help="also draw a contact sheet of the classes"
+        "--sheet", type=user_path, metavar="FILE.png", help="also draw a contact sheet of the classes"
     )
+    add_overwrite_flag(parser)
     return run_command(parser, _prepare, argv)
 
 
@@ -49,33 +52,32 @@ def _prepare(flags: argparse.Namespace) -> None:
     from fewshot_tf.cli.records_summary import summary
     from pipelines.preparation import prepare_records
     from pipelines.sources import DataSpec
-    from pipelines.storage import replacing
 
     spec = DataSpec.parse(flags.data)
     if flags.sheet:
-        _check_sheet(flags.sheet, spec)
+        _check_sheet(flags.sheet, spec, flags.overwrite)
     framing = replace(spec.framing, size=flags.size or spec.framing.size)
     records = prepare_records(
         spec, framing, out=flags.out, split_seed=flags.split_seed, skip_unreadable=flags.skip_unreadable
     )
-    print(summary(records))
     if flags.sheet:
         from pipelines.contact_sheet import contact_sheet
 
-        with replacing(flags.sheet) as partial:
-            contact_sheet(records).save(partial, SHEET_FORMATS[flags.sheet.suffix.lower()])
+        with output_file(flags.sheet, binary=True) as file:
+            contact_sheet(records).save(file, SHEET_FORMATS[flags.sheet.suffix.lower()])
+    print(summary(records))
+    if flags.sheet:
         print(f"Contact sheet: {flags.sheet}")
 
 
-def _check_sheet(sheet: Path, spec: "DataSpec") -> None:
+def _check_sheet(sheet: Path, spec: "DataSpec", overwrite: bool) -> None:
+    from pipelines.contact_sheet import is_contact_sheet
+
     if sheet.suffix.lower() not in SHEET_FORMATS or sheet.is_dir():
         raise UserError(f"--sheet needs a file name that ends in .png or .jpg, not {sheet}.")
     if spec.contains(sheet):
         raise UserError(f"{sheet} lies inside the data, which is never written to. Choose another --sheet.")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    check_outputs([Output("--sheet", sheet, is_contact_sheet)], overwrite)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
+from fewshot_tf.reports.report_files import files_beside, is_in_report_folder, is_report_page
 from pipelines.errors import UserError
 
 __all__ = ["main"]
@@ -16,21 +18,24 @@ MOST_SHOWN = 20
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("report", __doc__)
-    parser.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE.html")
+    parser.add_argument("--out", type=user_path, default=Path("report.html"), metavar="FILE.html")
     parser.add_argument(
         "--show",
         type=lambda text: [at_least(0)(part.strip()) for part in text.split(",")],
         metavar="N[,N…]",
         help="the episodes to draw, counted from 0 (default: 0,1,2)",
     )
+    add_overwrite_flag(parser)
     add_plan_flags(parser)
     return run_command(parser, _report, argv)
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    page = arguments.out.expanduser()
+    page = arguments.out
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out needs a file name that ends in .html, not {page}.")
+    beside = [Output("--out", file, is_in_report_folder) for file in files_beside(page)]
+    check_outputs([Output("--out", page, is_report_page), *beside], arguments.overwrite)
     runs, plan = runs_and_plan(arguments)
     from fewshot_tf.evaluation.arena import Arena
     from fewshot_tf.evaluation.comparison import Comparison

@@ -6,29 +6,43 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from pipelines.pictures import UnreadablePicture, opened
 from pipelines.records import Records
 
 MOST_CLASSES, COLUMNS = 120, 10
 THUMBNAIL, GAP, CAPTION_WIDTH, CAPTION_LETTERS = 64, 4, 280, 36
+CELL, BACKGROUND = THUMBNAIL + GAP, 238
+WIDTH = CAPTION_WIDTH + COLUMNS * CELL
 
 
 def contact_sheet(records: Records) -> Image.Image:
     """Classes and pictures are taken at even steps where there are too many to show."""
     labels = _evenly(len(records.class_names), MOST_CLASSES)
-    cell = THUMBNAIL + GAP
-    sheet = Image.new("RGB", (CAPTION_WIDTH + COLUMNS * cell, len(labels) * cell + GAP), "#eeeeee")
+    sheet = Image.new("RGB", (WIDTH, len(labels) * CELL + GAP), (BACKGROUND,) * 3)
     pen = ImageDraw.Draw(sheet)
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 13)
     for row, label in enumerate(labels):
-        top, name, count = GAP + row * cell, records.class_names[label], records.class_counts[label]
+        top, name, count = GAP + row * CELL, records.class_names[label], records.class_counts[label]
         short = name if len(name) <= CAPTION_LETTERS else f"…{name[1 - CAPTION_LETTERS :]}"
         pen.text((2 * GAP, top + 14), short, "black", font)
         pen.text((2 * GAP, top + 34), f"{records.class_splits[label]}, {count:,}", "#555555", font)
         for column, pixels in enumerate(records.read(records.class_starts[label] + _evenly(count, COLUMNS))):
             sheet.paste(
-                Image.fromarray(pixels).resize((THUMBNAIL, THUMBNAIL)), (CAPTION_WIDTH + column * cell, top)
+                Image.fromarray(pixels).resize((THUMBNAIL, THUMBNAIL)), (CAPTION_WIDTH + column * CELL, top)
             )
     return sheet
+
+
+def is_contact_sheet(path: Path) -> bool:
+    """Whether a file has a sheet's size, and its blank left margin."""
+    try:
+        with opened(path) as picture:
+            if picture.width != WIDTH or picture.height % CELL != GAP:
+                return False
+            margin = np.asarray(picture.convert("L"), int)[:, :GAP]
+    except UnreadablePicture:
+        return False
+    return bool(np.abs(margin - BACKGROUND).mean() < 3)  # JPEG blurs it a little
 
 
 def _evenly(count: int, most: int) -> np.ndarray:

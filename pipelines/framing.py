@@ -1,9 +1,13 @@
 """How a picture of any shape becomes a model's square input."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+
+BAND_PIXELS = 2**22
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,33 @@ class Framing:
 
     def apply(self, picture: Image.Image) -> np.ndarray:
         """An RGB picture as uint8 `[size, size, 3]`."""
-        width, height = picture.size
-        if (width, height) != (self.size, self.size):
-            side = min(width, height) * self.crop
-            box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
-            picture = picture.resize((self.size, self.size), Image.Resampling.BICUBIC, box)
+        if picture.size != (self.size, self.size):
+            picture = picture.resize(
+                (self.size, self.size), Image.Resampling.BICUBIC, self._box(*picture.size)
+            )
         return np.asarray(picture)
+
+    def apply_in_bands(
+        self, size: tuple[int, int], part: Callable[[int, int, int, int], Image.Image]
+    ) -> np.ndarray:
+        """`apply`'s pixels for a picture that is never whole: `part(left, top, right, bottom)` gives a piece.
+
+        Pillow resizes each row, and then each column, so the rows can come a band at a time.
+        """
+        x0, y0, x1, y1 = np.float32(self._box(*size)).tolist()  # as Pillow rounds it
+        reach = 2 * max(1, (x1 - x0) / self.size) + 2  # of the bicubic filter
+        left, top = (max(0, math.floor(edge - reach)) for edge in (x0, y0))
+        right, bottom = (min(end, math.ceil(edge + reach)) for edge, end in zip((x1, y1), size, strict=True))
+        narrow, rows = Image.new("RGB", (self.size, bottom - top)), max(1, BAND_PIXELS // (right - left))
+        for first in range(top, bottom, rows):
+            band = part(left, first, right, min(first + rows, bottom))
+            box = (x0 - left, 0, x1 - left, band.height)
+            narrow.paste(
+                band.resize((self.size, band.height), Image.Resampling.BICUBIC, box), (0, first - top)
+            )
+        box = (0, y0 - top, self.size, y1 - top)
+        return np.asarray(narrow.resize((self.size, self.size), Image.Resampling.BICUBIC, box))
+
+    def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
+        side = min(width, height) * self.crop
+        return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2

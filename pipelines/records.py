@@ -81,7 +81,8 @@ class Records:
                     for slot, (_, offset, length, _, expected) in zip(
                         slots, rows[slots].tolist(), strict=True
                     ):
-                        pixels = pixels_of(os.pread(file.fileno(), length, offset), pictures.shape[1])
+                        file.seek(offset)
+                        pixels = pixels_of(file.read(length), pictures.shape[1])
                         # The hash also notices sound records that replaced these while they were in use.
                         if pixels is None or pixel_hash(pixels) != expected:
                             raise _damaged(path)

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from fewshot_tf import report
+from fewshot_tf.reports.report_files import files_beside
 
 NAME = "<b>x $\\frac{$"
 
@@ -42,3 +43,12 @@ def test_names_stay_text_in_chromium(page, in_chromium):
 def test_mistakes(tiny_run, tmp_path, refusal):
     assert "ends in .html" in refusal(report, tiny_run, "--out", tmp_path / "thesis.tex")
     assert "from 0 to 39" in refusal(report, tiny_run, "--show", "40", "--out", tmp_path / "r.html")
+
+
+def test_the_tables_name_each_method(page):
+    assert "<td>melr on conv4-64</td>" in page.read_text() and "<td>protonet on conv4-64<" in page.read_text()
+
+
+def test_an_earlier_report_may_be_replaced(page, tiny_run, refusal):
+    assert all(path.exists() for path in files_beside(page))
+    assert "from 0 to 39" in refusal(report, tiny_run, "--show", "40", "--out", page)  # the next check

@@ -3,27 +3,23 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from tqdm import tqdm
 
 from fewshot_tf.classifier.familiarity import UNKNOWN
-from fewshot_tf.classifier.prediction import RUNNERS_UP, Answer
+from fewshot_tf.classifier.prediction import Answer
 from fewshot_tf.cli.terminal import printable
-from fewshot_tf.reports.spreadsheet import csv_rows
+from fewshot_tf.reports.prediction_table import prediction_table
 
 Write = Callable[[Answer], None]
-DIGITS, WIDEST_COLUMN, RUNNERS_UP_IN_TABLE = 4, 60, 2
-CSV_COLUMNS = [
-    *("path", "label", "confidence", "known", "familiarity"),
-    *(f"runner_up_{n}{part}" for n in range(1, RUNNERS_UP + 1) for part in ("", "_probability")),
-    *("nearest_example", "nearest_label", "error"),
-]
+WIDEST_COLUMN, RUNNERS_UP_IN_TABLE = 60, 2
 
 
-def table(paths: Sequence[str], classes: Sequence[str]) -> Write:
+@contextmanager
+def table(paths: Sequence[str], classes: Sequence[str]) -> Iterator[Write]:
     """The columns' widths are known beforehand, so each row is printed when it is ready."""
     path_width, label_width = (
         min(max(map(len, texts)), WIDEST_COLUMN) for texts in (["path", *paths], [UNKNOWN, *classes])
@@ -46,7 +42,7 @@ def table(paths: Sequence[str], classes: Sequence[str]) -> Write:
             )
 
     row("path", "label", "confidence", "runners-up", "nearest example")
-    return write
+    yield write
 
 
 @contextmanager
@@ -69,28 +65,43 @@ def json_list() -> Iterator[Write]:
 
 @contextmanager
 def csv_file(path: Path) -> Iterator[Write]:
-    with csv_rows(path, CSV_COLUMNS) as write_row:
-
-        def write(answer: Answer) -> None:
-            one = answer.prediction
-            rivals = [cell for pair in one.runners_up for cell in pair]
-            cells = [one.path, one.label, one.confidence, str(one.known).lower(), one.familiarity, *rivals]
-            cells += [None] * (2 * RUNNERS_UP - len(rivals)) + [
-                one.nearest_example,
-                one.nearest_label,
-                one.error,
-            ]
-            write_row([round(cell, DIGITS) if isinstance(cell, float) else cell for cell in cells])
-
-        yield write
+    with prediction_table(path) as write:
+        yield lambda answer: write(answer.prediction)
 
 
 @contextmanager
-def html_file(path: Path) -> Iterator[Write]:
-    from fewshot_tf.reports.gallery import gallery_file
+def all_of(forms: Sequence[AbstractContextManager[Write]]) -> Iterator[Write]:
+    """Give each answer to every form. One whose reader has left, as `head` does, costs the others nothing.
 
-    with gallery_file(path) as write:
+    `BrokenPipeError` is raised once they are complete, or as soon as no form is left.
+    """
+    broken: set[object] = set()
+
+    def feed(form: AbstractContextManager[Write]) -> Generator[None, Answer | None, None]:
+        try:
+            with form as write_one:
+                while answer := (yield):
+                    write_one(answer)
+        except BrokenPipeError:
+            broken.add(form)
+
+    def send(answer: Answer | None) -> None:
+        for one in feeds:
+            with suppress(StopIteration):
+                one.send(answer)
+
+    def write(answer: Answer) -> None:
+        send(answer)
+        if len(broken) == len(forms):
+            raise BrokenPipeError
+
+    with ExitStack() as stack:
+        feeds = [stack.enter_context(closing(feed(form))) for form in forms]
+        send(None)  # opens each form
         yield write
+        send(None)  # completes it; closing a feed before that abandons its file
+    if broken:
+        raise BrokenPipeError
 
 
 def _print(text: str) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
-from pipelines.storage import replacing
+from fewshot_tf.reports.report_files import FIGURE_KINDS
+from pipelines.storage import output_file
 
-FIGURE_KINDS = (".png", ".pdf")
 _STYLE: Any = {
     "text.parse_math": False,  # a name with dollar signs stays text
     "figure.constrained_layout.use": True,
@@ -57,5 +57,5 @@ def shortened(name: str, most: int = 26) -> str:
 
 def save_figure(figure: Figure, stem: Path) -> None:
     for kind in FIGURE_KINDS:
-        with replacing(stem.with_suffix(kind)) as partial:
-            figure.savefig(partial)
+        with output_file(stem.with_suffix(kind), binary=True) as file:
+            figure.savefig(file, format=kind[1:])

@@ -8,12 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
 from fewshot_tf.classifier.familiarity import UNKNOWN
 from fewshot_tf.classifier.inputs import thumbnail
 from fewshot_tf.classifier.prediction import Answer, Prediction
-from pipelines.storage import replacing
+from pipelines.storage import output_file
 
 # It bounds the page and the memory. The least sure pictures are kept, since they are the ones to check.
 MOST_PER_LABEL = 200
@@ -27,9 +25,17 @@ class Card(NamedTuple):
     nearest: bytes
 
 
+def is_gallery(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(1024)
+    return head.startswith(b"<!doctype html>") and b"<title>Labelled pictures</title>" in head
+
+
 @contextmanager
 def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
     """Yield a function that takes one answer. The page appears when the block ends."""
+    import jinja2  # here, since most predictions want no page
+
     cards: dict[str, list[Card]] = defaultdict(list)
     counts, unreadable = Counter[str](), []
 
@@ -45,7 +51,7 @@ def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     pages.filters["jpeg"] = lambda content: f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+    with output_file(path) as file:
         yield add
         labels = sorted(cards, key=lambda label: (label != UNKNOWN, label))
         groups = [(label, counts[label], sorted(cards[label], reverse=True)) for label in labels]

@@ -1,6 +1,7 @@
 """One self-contained HTML page, and a folder with its figures and tables as files."""
 
 import base64
+import json
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -9,31 +10,30 @@ import jinja2
 import numpy as np
 
 from fewshot_tf.evaluation.comparison import Comparison
-from fewshot_tf.reports import charts, episode_figures
+from fewshot_tf.reports import charts, episode_figures, report_files
 from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
-from fewshot_tf.reports.figures import FIGURE_KINDS, Exhibit, house_style, save_figure
+from fewshot_tf.reports.figures import Exhibit, house_style, save_figure
 from fewshot_tf.reports.tables import comparison_tables, comparison_text, episodes_in_words, shown_name
-from pipelines.storage import write_json, write_text
+from pipelines.storage import output_file
 
 MOST_COLUMNS, HARDEST = 6, 3
-OPTIONAL_FIGURES = ("attention", "training", "poor-shots")
 
 
 def write_report(comparison: Comparison, page: Path, shown_episodes: list[int]) -> Path:
     """Write the page, and return the folder of files beside it."""
-    folder, summary = page.with_name(f"{page.stem}_files"), comparison.summary()
-    sources = {"tables.md": "markdown", "tables.tex": "latex"}
-    sources = {name: comparison_text(summary, style) + "\n" for name, style in sources.items()}
-    for name, text in sources.items():
-        write_text(folder / name, text)
-    write_json(folder / "results.json", summary)
-    write_episode_csv(folder / "episodes.csv", comparison)
-    write_picture_csv(folder / "pictures.csv", comparison)
-    for name in OPTIONAL_FIGURES:  # or an earlier report's would pass for this one's
-        for kind in FIGURE_KINDS:
-            (folder / f"{name}{kind}").unlink(missing_ok=True)
+    folder, summary = report_files.folder_of(page), comparison.summary()
+    sources = {name: comparison_text(summary, style) + "\n" for name, style in report_files.TABLES.items()}
+    # The results come first, since they mark the folder as a report's.
+    for name, text in {report_files.RESULTS: json.dumps(summary, indent=2) + "\n", **sources}.items():
+        _write(folder / name, text)
+    write_episode_csv(folder / report_files.EPISODES, comparison)
+    write_picture_csv(folder / report_files.PICTURES, comparison)
     with house_style():
-        figures = [_saved(exhibit, folder) for exhibit in _exhibits(comparison, summary, shown_episodes)]
+        exhibits = _exhibits(comparison, summary, shown_episodes)
+        figures = [_saved(exhibit, folder) for exhibit in exhibits]
+    for file in report_files.figure_files(folder):
+        if file.stem not in {exhibit.name for exhibit in exhibits}:
+            file.unlink(missing_ok=True)  # or an earlier report's would pass for this one's
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     html = jinja2.Template(template, autoescape=True).render(
         subject=episodes_in_words(summary),
@@ -43,8 +43,13 @@ def write_report(comparison: Comparison, page: Path, shown_episodes: list[int]) 
         sources=sources,
         folder=folder.name,
     )
-    write_text(page, html)
+    _write(page, html)
     return folder
+
+
+def _write(path: Path, text: str) -> None:
+    with output_file(path) as file:
+        file.write(text)
 
 
 def _exhibits(comparison: Comparison, summary: dict[str, Any], shown_episodes: list[int]) -> list[Exhibit]:
