@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("--heads", nargs="+", choices=PEERS, default=list(PEERS))
     flags = parser.parse_args()
     quieten_tensorflow()
-    from fewshot_tf.evaluation.arena import Arena
+    from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
     from fewshot_tf.heads import head_class
 
     def with_the_peers_iterations(name: str) -> Any:
@@ -107,19 +107,22 @@ def main() -> None:
         return functools.partial(head_class(name), iterations=iterations) if iterations else head_class(name)
 
     mock.patch("fewshot_tf.evaluation.scoring.head_class", with_the_peers_iterations).start()
-    arena = Arena([Run(flags.run)], Plan(shot=flags.shot, episodes=flags.episodes, heads=tuple(flags.heads)))
-    draws, table = list(arena.batches(arena.conditions[0])), arena.contenders[0].table
-    features = torch.zeros(len(arena.records), arena.models[0].dim)
-    features[table.numbers] = torch.tensor(table.read(table.numbers))
-    centre = torch.tensor(arena.models[0].head.centre.numpy())
-    print(f"{arena.shape.way}-way {arena.shape.shot}-shot, {arena.episodes:,} episodes")
+    shared = SharedEpisodes(
+        [Run(flags.run)], Plan(shot=flags.shot, episodes=flags.episodes, heads=tuple(flags.heads))
+    )
+    draws, table = list(shared.batches(shared.conditions[0])), shared.entries[0].table
+    features = torch.zeros(len(shared.records), shared.models[0].dim)
+    numbers = shared.records.pictures_in(shared.plan.split)
+    features[numbers] = torch.tensor(table.read(numbers))
+    centre = torch.tensor(shared.models[0].head.centre.numpy())
+    print(f"{shared.shape.way}-way {shared.shape.shot}-shot, {shared.episodes:,} episodes")
     print(f"{'head':<16}{'ours':>7}{'easyfsl':>9}{'difference':>15}{'ours, s':>10}{'easyfsl, s':>12}")
-    for contender in arena.contenders:
-        ours, our_time = timed(contender.labels, draws)
-        theirs, their_time = timed(easyfsl_labels(PEERS[contender.head], features, centre), draws)
+    for entry in shared.entries:
+        ours, our_time = timed(entry.labels, draws)
+        theirs, their_time = timed(easyfsl_labels(PEERS[entry.head], features, centre), draws)
         accuracies = f"{ours.mean():7.2f}{theirs.mean():9.2f}{estimate(ours - theirs)!s:>15}"
         times = f"{our_time:10.3f}{their_time:12.2f}{their_time / our_time:7.1f}×"
-        print(f"{contender.head:<16}{accuracies}{times}", flush=True)
+        print(f"{entry.head:<16}{accuracies}{times}", flush=True)
 
 
 if __name__ == "__main__":

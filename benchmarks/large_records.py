@@ -75,17 +75,16 @@ def steps(folder: Path) -> None:
     """One model takes turns on the two sets. The small one is read from memory, the large one from disk."""
     import keras
 
-    from fewshot_tf.training.devices import choose_devices, fitted_to
-    from fewshot_tf.training.optimizers import compile_for_meta_training
+    from fewshot_tf.training.compiling import compile_for_meta_training
+    from fewshot_tf.training.devices import choose_devices
     from fewshot_tf.training.starting_weights import new_model
     from pipelines.datasets import episode_stream
 
     records = {name: Records(folder / name) for name in SETS}
     for shard in records["small"].manifest["shards"]:
         (folder / "small" / shard).read_bytes()
-    config = make_config(data=str(folder / "small"), method="melr")
-    devices = choose_devices(config)
-    config = fitted_to(devices, config)
+    config = make_config(data=str(folder / "small"), method="melr", tasks=1)
+    devices = choose_devices()
     with devices.strategy.scope():
         model = new_model(config)
         compile_for_meta_training(model, config, devices)

@@ -48,21 +48,21 @@ def _evaluate(arguments: argparse.Namespace) -> None:
             "An episode list cannot hold spoilt pictures. Drop --save-episodes, or the --protocol."
         )
     _check_outputs(arguments)
-    from fewshot_tf.evaluation.arena import Arena
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.episode_lists import save_episodes
-    from fewshot_tf.evaluation.stored_features import FeatureArena
+    from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
+    from fewshot_tf.evaluation.stored_features import FeatureEpisodes
     from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
 
-    arena = FeatureArena(arguments.features, plan) if arguments.features else Arena(runs, plan)
-    comparison = Comparison(arena)
+    shared = FeatureEpisodes(arguments.features, plan) if arguments.features else SharedEpisodes(runs, plan)
+    comparison = Comparison(shared)
     summary = comparison.summary()
     if arguments.episodes_csv:
         write_episode_csv(arguments.episodes_csv, comparison)
     if arguments.pictures_csv:
         write_picture_csv(arguments.pictures_csv, comparison)
     if arguments.save_episodes:
-        save_episodes(arguments.save_episodes, arena.batches(arena.conditions[0]), arena.records)
+        save_episodes(arguments.save_episodes, shared.batches(shared.conditions[0]), shared.records)
     # Last, so that a reader that leaves early costs no file.
     print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
 

@@ -37,15 +37,15 @@ def _report(arguments: argparse.Namespace) -> None:
     beside = [Output("--out", file, is_in_report_folder) for file in files_beside(page)]
     check_outputs([Output("--out", page, is_report_page), *beside], arguments.overwrite)
     runs, plan = runs_and_plan(arguments)
-    from fewshot_tf.evaluation.arena import Arena
     from fewshot_tf.evaluation.comparison import Comparison
+    from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
     from fewshot_tf.reports.page import write_report
 
-    arena = Arena(runs, plan)
-    shown = list(dict.fromkeys(arguments.show or range(min(3, arena.episodes))))
-    if max(shown) >= arena.episodes or len(shown) > MOST_SHOWN:
-        raise UserError(f"--show takes up to {MOST_SHOWN} episode numbers from 0 to {arena.episodes - 1}.")
-    folder = write_report(Comparison(arena), page, shown)
+    shared = SharedEpisodes(runs, plan)
+    shown = list(dict.fromkeys(arguments.show or range(min(3, shared.episodes))))
+    if max(shown) >= shared.episodes or len(shown) > MOST_SHOWN:
+        raise UserError(f"--show takes up to {MOST_SHOWN} episode numbers from 0 to {shared.episodes - 1}.")
+    folder = write_report(Comparison(shared), page, shown)
     print(f"Report: {page}\nFigures and tables: {folder}")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.reports.tables import STYLES
-from fewshot_tf.reproduction.budgets import DEFAULT_BUDGET, Plan, read_budget
+from fewshot_tf.reproduction.budgets import DEFAULT_BUDGET, PlannedCell, read_budget
 from fewshot_tf.reproduction.jobs import jobs_of
 from fewshot_tf.reproduction.printing import reproduction_text
 from fewshot_tf.reproduction.results import gather_results
@@ -95,7 +95,7 @@ def _sources(texts: list[str]) -> dict[str, str]:
     return sources
 
 
-def _chosen(plans: list[Plan], patterns: list[str]) -> list[Plan]:
+def _chosen(plans: list[PlannedCell], patterns: list[str]) -> list[PlannedCell]:
     chosen = []
     for pattern in patterns:
         if not (matching := [plan for plan in plans if fnmatch.fnmatchcase(plan.cell.name, pattern.lower())]):

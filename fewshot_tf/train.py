@@ -14,6 +14,7 @@ from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.training.run import train_run
+from pipelines.cropping import warn_if_crop_cuts_nothing
 from pipelines.sources import DataSpec
 
 __all__ = ["main"]
@@ -28,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _train(arguments: argparse.Namespace) -> None:
     config = make_config(**given_settings(arguments))
+    if arguments.crop:
+        warn_if_crop_cuts_nothing(DataSpec.parse(config.data), config.framing)
     out = Path(arguments.out or _default_folder(config))
     if results := train_run(config, out):
         print(run_summary(results))

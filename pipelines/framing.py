@@ -35,7 +35,7 @@ class Framing:
 
         Pillow resizes each row, and then each column, so the rows can come a band at a time.
         """
-        x0, y0, x1, y1 = np.float32(self._box(*size)).tolist()  # as Pillow rounds it
+        x0, y0, x1, y1 = np.array(self._box(*size), np.float32).tolist()  # as Pillow rounds it
         reach = 2 * max(1, (x1 - x0) / self.size) + 2  # of the bicubic filter
         left, top = (max(0, math.floor(edge - reach)) for edge in (x0, y0))
         right, bottom = (min(end, math.ceil(edge + reach)) for edge, end in zip((x1, y1), size, strict=True))

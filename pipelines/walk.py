@@ -64,7 +64,9 @@ def folder_contents(root: str | Path) -> FolderContents:
     real_root = Path(root).resolve()
     entered = {str(folder) for folder in real_root.parents}
     waiting = deque([("", str(real_root))])
-    names, others, repeats = [], [], []
+    names: list[str] = []
+    others: list[str] = []
+    repeats = []
     while waiting:
         prefix, folder = waiting.popleft()
         if folder in entered:

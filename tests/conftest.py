@@ -6,10 +6,15 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from fewshot_tf import UserError  # before TensorFlow, so that tests compute as the commands do
+from tests.economy import empty_exports, small_centre_sample
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The tensors are tiny and each core has a worker, so more threads would only wait for each other.
+for _threads in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(_threads, "1")
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -77,19 +82,30 @@ def tiny_flags():
     return f"{budget} --train-way 5 --query 4 --episodes 40 --validation-episodes 10".split()
 
 
+@pytest.fixture(scope="module")
+def economy():
+    """For modules that train: a smaller sample for the centre, and no SavedModels."""
+    with small_centre_sample(), empty_exports():
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_run(private_cache, tiny_flags, tmp_path_factory):
-    """The folder of a finished MELR run. Copy it before changing it."""
-    from fewshot_tf import train
+    """The folder of a finished MELR run, which all workers share. Copy it before changing it."""
+    from fewshot_tf.serving.saved_model import write_saved_model
+    from fewshot_tf.train import main
 
-    folder = tmp_path_factory.mktemp("runs") / "melr"
-    assert train.main([*tiny_flags, "--out", str(folder)]) == 0
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "runs" / "melr"
+    with FileLock(folder.with_suffix(".lock")), small_centre_sample(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fewshot_tf.training.testing.write_saved_model", write_saved_model)
+        assert (folder / "results.json").exists() or main([*tiny_flags, "--out", str(folder)]) == 0
     return folder
 
 
 @pytest.fixture(scope="session")
 def frozen_run(tiny_run, tmp_path_factory):
-    """Train a named run on `tiny_run`'s frozen backbone, once."""
+    """Train a named run on `tiny_run`'s frozen backbone, once. Its `saved_model` is empty."""
     from fewshot_tf import make_config, train_run
 
     folder = tmp_path_factory.mktemp("frozen")
@@ -97,7 +113,8 @@ def frozen_run(tiny_run, tmp_path_factory):
 
     def train(name, **settings):
         if not (folder / name).exists():
-            train_run(make_config(**base | settings), folder / name)
+            with small_centre_sample(), empty_exports():
+                train_run(make_config(**base | settings), folder / name)
         return folder / name
 
     return train

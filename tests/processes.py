@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+from tests.forks import forking
+
 # Brings up the loopback interface (SIOCSIFFLAGS), then holds the namespace until its input closes.
 HOLDER = """
 import fcntl, socket, struct, sys
@@ -47,8 +49,8 @@ def starting(prefix=()):
 
 
 @contextlib.contextmanager
-def starting_in_private_network():
-    """TensorFlow's workers listen on every interface, so they get a network with loopback alone."""
+def private_network():
+    """Yield the id of a process whose network is loopback alone, and the flags that enter it."""
     user = [] if os.geteuid() == 0 else ["--user"]
     command = ["unshare", "--net", *(["--map-root-user"] if user else []), sys.executable, "-c", HOLDER]
     try:
@@ -58,10 +60,26 @@ def starting_in_private_network():
     with holder:
         if not holder.stdout.readline():
             pytest.skip("needs permission to make a network namespace")
-        with starting(
-            ["nsenter", f"--target={holder.pid}", "--net", "--preserve-credentials", *user]
-        ) as start:
-            yield start
+        yield holder.pid, [*user, "--net"]
+
+
+@contextlib.contextmanager
+def starting_in_private_network():
+    with (
+        private_network() as (holder, flags),
+        starting(["nsenter", f"--target={holder}", "--preserve-credentials", *flags]) as start,
+    ):
+        yield start
+
+
+@contextlib.contextmanager
+def forking_in_private_network():
+    """TensorFlow's workers listen on every interface, so they get a network with loopback alone."""
+    with (
+        private_network() as (holder, flags),
+        forking([f"/proc/{holder}/ns/{flag.lstrip('-')}" for flag in flags]) as start,
+    ):
+        yield start
 
 
 def finished(process, code=0):

@@ -27,7 +27,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     ("page", "expected"), [("training.md", r"^\d+\.\d+$"), ("evaluation.md", "No leak found")]
 )
-def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys):
+def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys, economy):
     monkeypatch.chdir(tmp_path)
     exec(*blocks(page, "python"), {})
     assert re.search(expected, capsys.readouterr().out)

@@ -137,7 +137,7 @@ def test_a_correction_found_on_the_way_leaves_every_file_alone(fitted, colours, 
 
 
 def test_outputs_that_cannot_be_are_refused_before_the_work(tiny_run, refusal, monkeypatch):
-    monkeypatch.delattr("fewshot_tf.evaluation.arena.Arena")
+    monkeypatch.delattr("fewshot_tf.evaluation.shared_episodes.SharedEpisodes")
     Path("list").write_text('{"format": 1, "data": "demo"}\n')
     assert "inputs" in refusal(evaluate, tiny_run, "--load-episodes", "list", "--save-episodes", "list")
     assert "both name" in refusal(evaluate, tiny_run, "--episodes-csv", "a", "--pictures-csv", "./a")

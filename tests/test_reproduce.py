@@ -8,9 +8,12 @@ from scipy import stats
 from fewshot_tf import evaluate, reproduce
 from fewshot_tf.runs.folder import Run, RunFolder
 from fewshot_tf.runs.recipes import shipped
-from fewshot_tf.training import optimizers
+from fewshot_tf.training import compiling
 from fewshot_tf.training.phase import Diverged
-from tests.processes import finished, starting, wait_until
+from tests.forks import forking
+from tests.processes import finished, wait_until
+
+pytestmark = pytest.mark.usefixtures("economy")
 
 BUDGET = """
 freeze_backbone = true
@@ -95,7 +98,7 @@ def test_another_table_reuses_runs_even_after_the_folder_moved(done, flags, tmp_
 
 
 def test_a_kill_and_a_second_worker_change_nothing(done, flags, tmp_path):
-    with starting() as start:
+    with forking() as start:
         killed = start("fewshot_tf.reproduce", *flags, "--out", tmp_path)
         wait_until(lambda: len(list(tmp_path.glob("runs/*/checkpoints/meta-*"))) > 2, killed)
         killed.kill()
@@ -113,12 +116,12 @@ def test_a_failed_run_is_named_and_stops_no_other(done, flags, tmp_path, monkeyp
     for name in (failing, sound):
         shutil.rmtree(out / "runs" / name)
 
-    def diverge(model, config, devices, compile=optimizers.compile_for_meta_training):
+    def diverge(model, config, devices, compile=compiling.compile_for_meta_training):
         if config.method == "simpleshot":
             raise Diverged("It diverged.")
         compile(model, config, devices)
 
-    monkeypatch.setattr(optimizers, "compile_for_meta_training", diverge)
+    monkeypatch.setattr(compiling, "compile_for_meta_training", diverge)
     assert reproduce.main([*flags, "--out", str(out)]) == 2
     assert f"error: Failed: {failing}. The first: It diverged." in capsys.readouterr().err
     assert RunFolder(out / "runs" / sound).results_file.exists() and len(cells(out)) == 3

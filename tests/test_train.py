@@ -10,6 +10,9 @@ from fewshot_tf import __main__ as dispatcher
 from fewshot_tf import load_model, train
 from fewshot_tf.cli.run_summary import run_summary
 from pipelines.records import Records
+from tests.synthetic import blotches
+
+pytestmark = pytest.mark.usefixtures("economy")
 
 
 def results_of(run):
@@ -23,10 +26,28 @@ def test_the_run_folder(tiny_run):
     assert results["episodes"] == 40 and 0 < results["ci95"] < 10
     accuracies = json.loads((tiny_run / "episodes.json").read_text())["accuracies"]
     assert results["accuracy"] == pytest.approx(np.mean(accuracies), abs=1e-3)
-    assert results["accuracy"] > results["baselines"]["untrained"]["accuracy"] + results["ci95"]
     assert set(results["baselines"]) == {"starting_weights", "prototypes", "simpleshot", "untrained"}
     assert (tiny_run / "saved_model" / "saved_model.pb").exists()
     assert "demo" in run_summary(results) and "6 pre-training steps + 6 meta-training" in run_summary(results)
+
+
+def test_training_beats_the_untrained_network(tiny_flags, tmp_path):
+    more = (
+        "--method protonet --size 16 --pretrain-steps 0 --steps 60 --validate-every 60 --learning-rate 3e-3"
+    )
+    assert train.main([*tiny_flags, *more.split(), "--out", str(tmp_path)]) == 0
+    gain = results_of(tmp_path)["gain"]
+    assert gain["points"] > 10 + gain["ci95"]
+
+
+def test_a_crop_that_cuts_nothing_is_warned_of(tmp_path, capsys):
+    for number in range(30):
+        (folder := tmp_path / "data" / str(number // 2)).mkdir(parents=True, exist_ok=True)
+        blotches("red", number, (16, 16)).save(folder / f"{number}.png")
+    flags = ["--data", str(tmp_path / "data"), "--crop", "0.5", "--way", "99", "--out", str(tmp_path / "run")]
+    for size, warns in (("16", True), ("20", False)):
+        train.main([*flags, "--size", size])
+        assert ("--crop has no effect" in capsys.readouterr().err) == warns
 
 
 def test_tensorboard_gets_each_loss_the_rate_and_a_pair(tiny_run):
@@ -94,9 +115,16 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path, refusal):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
-@pytest.mark.parametrize("verb", dispatcher.VERBS)
-def test_help_does_not_import_tensorflow(verb):
-    command = [sys.executable, "-X", "importtime", "-m", "fewshot_tf", verb, "--help"]
-    answer = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert f"usage: fewshot-tf {verb}" in answer.stdout
-    assert " tensorflow" not in answer.stderr and " keras" not in answer.stderr
+HELP_OF_EACH = """
+import contextlib, sys
+from fewshot_tf import __main__ as dispatcher
+for verb in dispatcher.VERBS:
+    with contextlib.suppress(SystemExit):
+        dispatcher.main([verb, "--help"])
+    assert not {"tensorflow", "keras"} & set(sys.modules), verb
+"""
+
+
+def test_help_does_not_import_tensorflow():
+    shown = subprocess.check_output([sys.executable, "-c", HELP_OF_EACH], text=True)
+    assert all(f"usage: fewshot-tf {verb}" in shown for verb in dispatcher.VERBS)

@@ -15,7 +15,7 @@ from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.config_flags import add_config_flags, given_settings
 from fewshot_tf.cli.flag_names import flag_of
 from fewshot_tf.cli.run_summary import run_summary
-from fewshot_tf.reports.tables import Table, as_plain_text
+from fewshot_tf.reports.tables import TextTable, as_plain_text
 from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.folder import records_for
 from fewshot_tf.training.run import refuse_missing_init
@@ -82,7 +82,7 @@ def _summary(results: dict[str, Any], folder: Path) -> str:
         for row in results["trials"]
     ]
     caption = f"Validation accuracy on the same {results['validation_episodes']:,} episodes; 95% intervals"
-    table = Table(caption, [*results["best"], "steps", "accuracy", "behind the best", "verdict"], rows)
+    table = TextTable(caption, [*results["best"], "steps", "accuracy", "behind the best", "verdict"], rows)
     lines = [as_plain_text(table), ""]
     if close := results["not_told_apart"]:
         lines.append(f"The best point cannot be told from {close} of the other {len(rows) - 1}.")

@@ -11,8 +11,8 @@ from fewshot_tf.runs.recipes import write_recipe
 from fewshot_tf.training.run import train_run
 from pipelines.errors import UserError
 from pipelines.storage import write_json
-from tuning.exhibits import write_hparams, write_sensitivity, write_table
 from tuning.search import SEARCH_FORMAT, Search
+from tuning.summaries import write_hparams, write_sensitivity, write_table
 from tuning.trials import Outcome
 
 

@@ -24,7 +24,7 @@ class _Finder:
 
 
 class _QuietLoader(SourceFileLoader):
-    """Some notes are written while TensorFlow loads, before it reads its log level."""
+    """oneDNN's note is written while TensorFlow loads, and no log level or setting silences it."""
 
     def exec_module(self, module: ModuleType) -> None:
         screen = os.dup(STDERR)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fewshot_tf.evaluation import audit_data, scoring
-from fewshot_tf.evaluation.arena import Arena
 from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
 from fewshot_tf.evaluation.findings import Audit, Check
 from fewshot_tf.evaluation.plan import Plan
+from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.runs.folder import Run, records_for
@@ -17,14 +17,12 @@ from pipelines.sampler import Sampler, class_pool
 
 
 def audit_run(run: Run, plan: Plan) -> Audit:
-    arena = Arena([run], plan)
-    contender = arena.contenders[0]
-    episodes = EpisodeAudit(contender.predict, contender.table, arena.sampler, arena.episodes)
-    trained = run.trained_classes_among(arena.records, arena.sampler.pool.classes)
-    data_checks = audit_data.data_checks(arena.records, episodes, run.config.backbone, trained)
-    return _audit(
-        episodes, contender.transductive, contender.model.fixed_size, data_checks, arena.warnings(contender)
-    )
+    shared = SharedEpisodes([run], plan)
+    entry = shared.entries[0]
+    episodes = EpisodeAudit(entry.predict, entry.table, shared.sampler, shared.episodes)
+    trained = run.trained_classes_among(shared.records, shared.sampler.pool.classes)
+    data_checks = audit_data.data_checks(shared.records, episodes, run.config.backbone, trained)
+    return _audit(episodes, entry.transductive, entry.model.fixed_size, data_checks, shared.warnings(entry))
 
 
 def audit_method(

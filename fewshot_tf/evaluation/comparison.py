@@ -6,39 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_tf.evaluation.arena import Arena, Condition, Contender
 from fewshot_tf.evaluation.plan import OWN_METHOD
+from fewshot_tf.evaluation.shared_episodes import Condition, Entry, SharedEpisodes
 from fewshot_tf.evaluation.statistics import estimate, seed_difference, worst_tenth
 from fewshot_tf.evaluation.tally import Tally, score
 
 EVALUATION_FORMAT = 1
-Tallies = dict[Contender, Tally]
+Tallies = dict[Entry, Tally]
 
 
 class Comparison:
-    """Scores every contender in every condition."""
+    """Scores every entry in every condition."""
 
-    def __init__(self, arena: Arena) -> None:
-        self.arena = arena
-        self.groups = _pool_seeds(arena.contenders)
-        self.scores: list[tuple[Condition, Tallies]] = [(c, score(arena, c)) for c in arena.conditions]
+    def __init__(self, shared: SharedEpisodes) -> None:
+        self.shared = shared
+        self.groups = _pool_seeds(shared.entries)
+        self.scores: list[tuple[Condition, Tallies]] = [(c, score(shared, c)) for c in shared.conditions]
 
     def summary(self) -> dict[str, Any]:
         """All figures as plain data. `accuracy` and `ci95` repeat the first result's."""
-        arena = self.arena
+        shared = self.shared
         results = [self._result(name, *scored) for scored in self.scores for name in self.groups]
         pairs = list(itertools.combinations(self.groups, 2))
         return {
             "format": EVALUATION_FORMAT,
             **{key: results[0][key] for key in ("accuracy", "ci95", "transductive")},
-            "episodes": arena.episodes,
-            **{name: getattr(arena.shape, name) for name in ("way", "shot", "query")},
-            "data": arena.records.benchmark,
-            "split": "listed" if arena.listed else arena.plan.split,
-            "protocol": "listed" if arena.listed else arena.plan.protocol,
-            "seed": arena.seed,
+            "episodes": shared.episodes,
+            **{name: getattr(shared.shape, name) for name in ("way", "shot", "query")},
+            "data": shared.records.benchmark,
+            "split": "listed" if shared.listed else shared.plan.split,
+            "protocol": "listed" if shared.listed else shared.plan.protocol,
+            "seed": shared.seed,
             "leaking": any(result["leaking"] for result in results),
-            "warnings": list(dict.fromkeys(text for c in arena.contenders for text in arena.warnings(c))),
+            "warnings": list(dict.fromkeys(text for c in shared.entries for text in shared.warnings(c))),
             "results": results,
             "differences": [self._difference(b, a, *scored) for scored in self.scores for a, b in pairs],
         }
@@ -52,7 +52,7 @@ class Comparison:
             **first.origin.facts,
             "head": None if first.head == OWN_METHOD else first.head,
             "transductive": first.transductive,
-            "leaking": self.arena.is_leaking(first),
+            "leaking": self.shared.is_leaking(first),
             "kept_steps": [step for member in members for step in member.origin.facts["kept_steps"]],
             **_described(condition),
             **estimate(self._per_episode(name, tallies)).as_json(),
@@ -90,20 +90,20 @@ def _described(condition: Condition) -> dict[str, Any]:
     return {"poor_kind": condition.kind, "poor_share": round(condition.share, 4)} if condition.kind else {}
 
 
-def _pool_seeds(contenders: list[Contender]) -> dict[str, list[Contender]]:
+def _pool_seeds(entries: list[Entry]) -> dict[str, list[Entry]]:
     """Groups whose runs differ only in seed, by name. A seed that stands twice starts another group."""
-    groups: dict[tuple, list[Contender]] = defaultdict(list)
-    for contender in contenders:
+    groups: dict[tuple, list[Entry]] = defaultdict(list)
+    for entry in entries:
         for repeat in itertools.count():
-            members = groups[contender.origin.settings, contender.head, repeat]
-            if all(member.origin.seed != contender.origin.seed for member in members):
-                members.append(contender)
+            members = groups[entry.origin.settings, entry.head, repeat]
+            if all(member.origin.seed != entry.origin.seed for member in members):
+                members.append(entry)
                 break
     short = {_group_name(members, short=True): members for members in groups.values()}
     return short if len(short) == len(groups) else {_group_name(m, short=False): m for m in groups.values()}
 
 
-def _group_name(members: list[Contender], short: bool) -> str:
+def _group_name(members: list[Entry], short: bool) -> str:
     first, name = members[0], members[0].name
     if len(members) > 1:
         stem = _shared_start([member.name for member in members]).removesuffix("seed").rstrip("-_ ./")

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from fewshot_tf.evaluation import scoring
-from fewshot_tf.evaluation.arena import Arena, Contender, Origin
 from fewshot_tf.evaluation.plan import OWN_METHOD, Plan
+from fewshot_tf.evaluation.shared_episodes import Entry, Origin, SharedEpisodes
 from fewshot_tf.heads import HEADS, head_class
 from fewshot_tf.runs.config import Config
 from pipelines.arrays import read_features
 from pipelines.errors import UserError
 
 
-class FeatureArena(Arena):
+class FeatureEpisodes(SharedEpisodes):
     def __init__(self, file: Path, plan: Plan) -> None:
         if plan.data or plan.split != "test" or plan.protocol == "poor-shots":
             raise UserError("`features` has no pictures and no splits. Drop `data`, `split` and poor shots.")
@@ -34,15 +34,13 @@ class FeatureArena(Arena):
             file, 0, (), {"method": None, "backbone": file.name, "budget": None, "kept_steps": []}
         )
         heads = {name: head_class(name)() for name in names}
-        self.contenders = [
-            Contender(
-                file.stem, origin, name, head.transductive, scoring.centred_predictor(head, centre), arrays
-            )
+        self.entries = [
+            Entry(file.stem, origin, name, head.transductive, scoring.centred_predictor(head, centre), arrays)
             for name, head in heads.items()
         ]
 
-    def is_leaking(self, contender: Contender) -> bool:
+    def is_leaking(self, entry: Entry) -> bool:
         return False
 
-    def warnings(self, contender: Contender) -> list[str]:
+    def warnings(self, entry: Entry) -> list[str]:
         return self._warnings

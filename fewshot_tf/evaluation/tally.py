@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fewshot_tf.evaluation.arena import Arena, Condition, Contender
+from fewshot_tf.evaluation.shared_episodes import Condition, Entry, SharedEpisodes
 from pipelines.episode import Draw
 from pipelines.progress import progress_bar
 
 
 class Tally:
-    """One contender in one condition. Accuracies are in per cent."""
+    """One entry in one condition. Accuracies are in per cent."""
 
     def __init__(self, episodes: int, pictures: int) -> None:
         self.accuracy = np.zeros((episodes, 2), np.float32)
@@ -36,12 +36,12 @@ class Tally:
         return self.accuracy.mean(axis=1, dtype=np.float64)
 
 
-def score(arena: Arena, condition: Condition) -> dict[Contender, Tally]:
-    tallies = {contender: Tally(arena.episodes, len(arena.records)) for contender in arena.contenders}
-    with progress_bar(f"Scoring {condition.kind}".strip(), arena.episodes, "episode") as bar:
-        for draw in arena.batches(condition):
-            for contender, tally in tallies.items():
-                tally.add(draw, contender.labels(draw))
+def score(shared: SharedEpisodes, condition: Condition) -> dict[Entry, Tally]:
+    tallies = {entry: Tally(shared.episodes, len(shared.records)) for entry in shared.entries}
+    with progress_bar(f"Scoring {condition.kind}".strip(), shared.episodes, "episode") as bar:
+        for draw in shared.batches(condition):
+            for entry, tally in tallies.items():
+                tally.add(draw, entry.labels(draw))
             bar.update(len(draw.classes))
     return tallies
 

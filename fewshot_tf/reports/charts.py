@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fewshot_tf.reports.figures import Exhibit, colour, grid, shortened
+from fewshot_tf.reports.figures import CaptionedFigure, colour, grid, shortened
 from fewshot_tf.reports.tables import by_setting, episodes_in_words, shown_name
 from fewshot_tf.runs.folder import Run
 
@@ -15,7 +15,7 @@ _POOR_SHOT_MEASURES: dict[str, Callable[[Entry], tuple[float, float]]] = {
 }
 
 
-def bars(summary: Entry) -> Exhibit:
+def bars(summary: Entry) -> CaptionedFigure:
     """MELR Fig. 2 and EAEN Fig. 3."""
     panels = by_setting([result for result in summary["results"] if not result.get("poor_share")])
     counts = [len(results) for results in panels.values()]
@@ -31,10 +31,10 @@ def bars(summary: Entry) -> Exhibit:
         axis.margins(x=0.18)
         axis.set_title(setting, loc="left")
     axes[-1, 0].set_xlabel(f"accuracy (%): {episodes_in_words(summary)}")
-    return Exhibit("accuracy", "Accuracy", "Means with 95% intervals across episodes.", figure)
+    return CaptionedFigure("accuracy", "Accuracy", "Means with 95% intervals across episodes.", figure)
 
 
-def training_curves(runs: Sequence[tuple[str, Run]]) -> Exhibit | None:
+def training_curves(runs: Sequence[tuple[str, Run]]) -> CaptionedFigure | None:
     """MELR Fig. 8, on validation classes, since test classes take no part in training."""
     histories = [(name, run.results["history"]["meta_training"]) for name, run in runs]
     histories = [(name, history) for name, history in histories if len(history) > 1]
@@ -58,10 +58,10 @@ def training_curves(runs: Sequence[tuple[str, Run]]) -> Exhibit | None:
     caption = (
         "Held-out episodes of the validation classes. Every run's CECR loss is measured, trained on or not."
     )
-    return Exhibit("training", "Over training", caption, figure)
+    return CaptionedFigure("training", "Over training", caption, figure)
 
 
-def poor_shots(summary: Entry) -> Exhibit | None:
+def poor_shots(summary: Entry) -> CaptionedFigure | None:
     results = summary["results"]
     kinds = list(dict.fromkeys(result["poor_kind"] for result in results if result.get("poor_share")))
     if not kinds:
@@ -81,4 +81,6 @@ def poor_shots(summary: Entry) -> Exhibit | None:
                 axes[row, 0].set_ylabel(title)
             axes[-1, column].set_xlabel(f"{kind} support (%)")
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=2, frameon=False)
-    return Exhibit("poor-shots", "Poor shots", f"{episodes_in_words(summary)}; 95% intervals.", figure)
+    return CaptionedFigure(
+        "poor-shots", "Poor shots", f"{episodes_in_words(summary)}; 95% intervals.", figure
+    )

@@ -35,7 +35,7 @@ def write_episode_csv(path: Path, comparison: "Comparison") -> None:
 
 def write_picture_csv(path: Path, comparison: "Comparison") -> None:
     """How often each picture was right as a query, and how its class's queries fared when it was a shot."""
-    records = comparison.arena.records
+    records = comparison.shared.records
     with csv_rows(path, PICTURE_COLUMNS) as write:
         for described, tally in _tallies(comparison):
             for number in np.flatnonzero(tally.as_query[0] + tally.as_support[0]):
@@ -47,9 +47,9 @@ def write_picture_csv(path: Path, comparison: "Comparison") -> None:
 def _tallies(comparison: "Comparison") -> Iterator[tuple[tuple[object, ...], "Tally"]]:
     for condition, tallies in comparison.scores:
         poor = (condition.kind, round(condition.share, 4) if condition.kind else None)
-        for contender, tally in tallies.items():
-            leaking = comparison.arena.is_leaking(contender)
-            yield (contender.name, contender.head, contender.transductive, leaking, *poor), tally
+        for entry, tally in tallies.items():
+            leaking = comparison.shared.is_leaking(entry)
+            yield (entry.name, entry.head, entry.transductive, leaking, *poor), tally
 
 
 def _mean(count: float, total: float) -> tuple[int, float | None]:

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 from sklearn.manifold import TSNE
 
-from fewshot_tf.evaluation.arena import Arena, Contender
 from fewshot_tf.evaluation.plan import OWN_METHOD
+from fewshot_tf.evaluation.shared_episodes import Entry, SharedEpisodes
 from fewshot_tf.layers import geometry
 from fewshot_tf.layers.attention import EpisodeAttention
 from fewshot_tf.methods.embedding import flattened
-from fewshot_tf.reports.figures import Exhibit, colour, grid, shortened
+from fewshot_tf.reports.figures import CaptionedFigure, colour, grid, shortened
 from pipelines.episode import Draw
 
 MOST_CLASSES, MOST_SHOTS, MOST_QUERIES = 10, 5, 15
 WRONG, BLANK = (214, 39, 40), 255
-Named = Sequence[tuple[str, Contender]]
+Named = Sequence[tuple[str, Entry]]
 
 
-def episodes_at(arena: Arena, numbers: Sequence[int]) -> dict[int, Draw]:
+def episodes_at(shared: SharedEpisodes, numbers: Sequence[int]) -> dict[int, Draw]:
     """The first condition's episodes with these numbers, each as one task of one view."""
     found, first = {}, 0
-    for draw in arena.batches(arena.conditions[0]):
+    for draw in shared.batches(shared.conditions[0]):
         for number in numbers:
             if 0 <= (task := number - first) < len(draw.classes):
                 found[number] = Draw(draw.classes[[task]], *(part[[task], :1] for part in draw[1:]))
@@ -32,29 +32,29 @@ def episodes_at(arena: Arena, numbers: Sequence[int]) -> dict[int, Draw]:
     return {number: found[number] for number in numbers}
 
 
-def embedding_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit:
+def embedding_maps(entries: Named, episodes: dict[int, Draw]) -> CaptionedFigure:
     """MELR Figs. 3a–c, 4 and 7, and EAEN Fig. 4."""
-    figure, axes = grid(len(episodes), len(contenders), 2.7, 2.6)
+    figure, axes = grid(len(episodes), len(entries), 2.7, 2.6)
     for row, (number, draw) in zip(axes, episodes.items(), strict=True):
         row[0].set_ylabel(f"episode {number}")
-        for axis, (name, contender) in zip(row, contenders, strict=True):
-            _embedding_map(axis, contender, draw)
-            axis.set_title(f"{shortened(name, 34)}\n{_accuracy(contender, draw):.1f}%")
+        for axis, (name, entry) in zip(row, entries, strict=True):
+            _embedding_map(axis, entry, draw)
+            axis.set_title(f"{shortened(name, 34)}\n{_accuracy(entry, draw):.1f}%")
     caption = (
         "t-SNE of the features that each head receives, with the episode's accuracy. Stars are prototypes, "
         "squares support, dots queries; colour is the true class."
     )
-    return Exhibit("tsne", "The same episodes in each run", caption, figure)
+    return CaptionedFigure("tsne", "The same episodes in each run", caption, figure)
 
 
-def attention_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit | None:
+def attention_maps(entries: Named, episodes: dict[int, Draw]) -> CaptionedFigure | None:
     """MELR Fig. 3d–e."""
     maps = [
         [
             (f"{shortened(name)}\nepisode {number}, {part}", shares)
-            for name, contender in contenders
-            if contender.head == OWN_METHOD and isinstance(contender.model.attention, EpisodeAttention)
-            for part, shares in class_attention(contender, draw).items()
+            for name, entry in entries
+            if entry.head == OWN_METHOD and isinstance(entry.model.attention, EpisodeAttention)
+            for part, shares in class_attention(entry, draw).items()
         ]
         for number, draw in episodes.items()
     ]
@@ -67,12 +67,12 @@ def attention_maps(contenders: Named, episodes: dict[int, Draw]) -> Exhibit | No
         for (row, column), share in np.ndenumerate(shares if len(shares) <= MOST_SHOTS + 1 else []):
             axis.text(column, row, f"{share:.2f}", ha="center", va="center", size=7)
     caption = "The share of its attention that each class (row) gives to each class (column)."
-    return Exhibit("attention", "Class attention", caption, figure)
+    return CaptionedFigure("attention", "Class attention", caption, figure)
 
 
-def class_attention(contender: Contender, draw: Draw) -> dict[str, np.ndarray]:
+def class_attention(entry: Entry, draw: Draw) -> dict[str, np.ndarray]:
     """`[way, way]` for each part of the episode that attention updates."""
-    layer, way = contender.model.attention, draw.classes.shape[-1]
+    layer, way = entry.model.attention, draw.classes.shape[-1]
     labels = {
         "support": draw.support_labels[0, 0],
         "query": draw.query_labels[0, 0],
@@ -80,7 +80,7 @@ def class_attention(contender: Contender, draw: Draw) -> dict[str, np.ndarray]:
     }
     parts = {"all": ["support", "query"], "all-in-training": ["support"]}
     keys = np.concatenate([labels[part] for part in parts.get(layer.keys, [layer.keys])])
-    weights = np.asarray(contender.model(draw.load(contender.table)).attention)[0, 0]
+    weights = np.asarray(entry.model(draw.load(entry.table)).attention)[0, 0]
     by_class, maps = weights @ (keys[:, None] == np.arange(way)), {}
     for part in parts.get(layer.targets, [layer.targets]):
         own, by_class = np.split(by_class, [len(labels[part])])
@@ -89,32 +89,34 @@ def class_attention(contender: Contender, draw: Draw) -> dict[str, np.ndarray]:
     return maps
 
 
-def hardest_episodes(arena: Arena, name: str, contender: Contender, episodes: dict[int, Draw]) -> Exhibit:
-    sheets = [_sheet(arena, draw, contender.labels(draw)[0, 0]) for draw in episodes.values()]
+def hardest_episodes(
+    shared: SharedEpisodes, name: str, entry: Entry, episodes: dict[int, Draw]
+) -> CaptionedFigure:
+    sheets = [_sheet(shared, draw, entry.labels(draw)[0, 0]) for draw in episodes.values()]
     rows, columns, _ = sheets[0].shape
     figure, axes = grid(len(sheets), 1, 10, min(8 * rows / columns, 5) + 0.3)
     for axis, sheet, (number, draw) in zip(axes[:, 0], sheets, episodes.items(), strict=True):
-        names = [shortened(arena.records.class_names[c]) for c in draw.classes[0, :MOST_CLASSES]]
+        names = [shortened(shared.records.class_names[c]) for c in draw.classes[0, :MOST_CLASSES]]
         axis.imshow(sheet)
         axis.set_yticks((np.arange(len(names)) + 0.5) * len(sheet) / len(names), names)
         axis.set(xticks=[], frame_on=False)
-        axis.set_title(f"episode {number}: {_accuracy(contender, draw):.1f}%", loc="left")
+        axis.set_title(f"episode {number}: {_accuracy(entry, draw):.1f}%", loc="left")
     listed = " ".join(
-        f"Episode {number}: {', '.join(arena.records.class_names[c] for c in draw.classes[0])}."
+        f"Episode {number}: {', '.join(shared.records.class_names[c] for c in draw.classes[0])}."
         for number, draw in episodes.items()
     )
     caption = f"A row a class: its support, a gap, then its queries, framed in red where wrong. {listed}"
-    return Exhibit("hardest", f"The hardest episodes for {name}", caption, figure)
+    return CaptionedFigure("hardest", f"The hardest episodes for {name}", caption, figure)
 
 
-def _accuracy(contender: Contender, draw: Draw) -> float:
-    return 100 * float(np.mean(contender.labels(draw) == draw.query_labels))
+def _accuracy(entry: Entry, draw: Draw) -> float:
+    return 100 * float(np.mean(entry.labels(draw) == draw.query_labels))
 
 
-def _embedding_map(axis: Any, contender: Contender, draw: Draw) -> None:
-    episode = draw.load(contender.table)
-    if contender.head == OWN_METHOD:
-        episode = contender.model(episode).adapted
+def _embedding_map(axis: Any, entry: Entry, draw: Draw) -> None:
+    episode = draw.load(entry.table)
+    if entry.head == OWN_METHOD:
+        episode = entry.model(episode).adapted
     episode = geometry.with_items(episode, flattened)
     one_hot = np.asarray(episode.support_labels)[0, 0]
     groups = [
@@ -133,14 +135,14 @@ def _embedding_map(axis: Any, contender: Contender, draw: Draw) -> None:
     axis.spines[:].set(visible=True, color="lightgrey")
 
 
-def _sheet(arena: Arena, draw: Draw, predicted: np.ndarray) -> np.ndarray:
-    size = arena.records.framing.size
+def _sheet(shared: SharedEpisodes, draw: Draw, predicted: np.ndarray) -> np.ndarray:
+    size = shared.records.framing.size
     frame = max(2, size // 16)
 
     def tiles(numbers: np.ndarray, is_wrong: np.ndarray, width: int) -> np.ndarray:
         row = np.full((width, size + 2 * frame, size + 2 * frame, 3), BLANK, np.uint8)
         row[np.flatnonzero(is_wrong[:width])] = WRONG
-        row[: len(numbers), frame:-frame, frame:-frame] = arena.records.read(numbers[:width])
+        row[: len(numbers), frame:-frame, frame:-frame] = shared.records.read(numbers[:width])
         return np.concatenate(np.pad(row, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=BLANK), axis=1)
 
     support, support_labels, query, query_labels = (part[0, 0] for part in draw[1:])

@@ -24,7 +24,7 @@ _STYLE: Any = {
 }
 
 
-class Exhibit(NamedTuple):
+class CaptionedFigure(NamedTuple):
     name: str
     """Of its files."""
     title: str

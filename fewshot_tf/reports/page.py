@@ -12,7 +12,7 @@ import numpy as np
 from fewshot_tf.evaluation.comparison import Comparison
 from fewshot_tf.reports import charts, episode_figures, report_files
 from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
-from fewshot_tf.reports.figures import Exhibit, house_style, save_figure
+from fewshot_tf.reports.figures import CaptionedFigure, house_style, save_figure
 from fewshot_tf.reports.tables import comparison_tables, comparison_text, episodes_in_words, shown_name
 from pipelines.storage import output_file
 
@@ -29,10 +29,10 @@ def write_report(comparison: Comparison, page: Path, shown_episodes: list[int]) 
     write_episode_csv(folder / report_files.EPISODES, comparison)
     write_picture_csv(folder / report_files.PICTURES, comparison)
     with house_style():
-        exhibits = _exhibits(comparison, summary, shown_episodes)
-        figures = [_saved(exhibit, folder) for exhibit in exhibits]
+        drawn = _figures(comparison, summary, shown_episodes)
+        figures = [_saved(captioned, folder) for captioned in drawn]
     for file in report_files.figure_files(folder):
-        if file.stem not in {exhibit.name for exhibit in exhibits}:
+        if file.stem not in {captioned.name for captioned in drawn}:
             file.unlink(missing_ok=True)  # or an earlier report's would pass for this one's
     template = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     html = jinja2.Template(template, autoescape=True).render(
@@ -52,26 +52,28 @@ def _write(path: Path, text: str) -> None:
         file.write(text)
 
 
-def _exhibits(comparison: Comparison, summary: dict[str, Any], shown_episodes: list[int]) -> list[Exhibit]:
-    arena = comparison.arena
+def _figures(
+    comparison: Comparison, summary: dict[str, Any], shown_episodes: list[int]
+) -> list[CaptionedFigure]:
+    shared = comparison.shared
     names = {result["name"]: shown_name(result) for result in summary["results"]}
-    contenders = [(names[name], members[0]) for name, members in comparison.groups.items()]
-    runs = {c.run: shown_name({"name": c.name, "leaking": c.run.config.leaking}) for c in arena.contenders}
-    episodes = episode_figures.episodes_at(arena, shown_episodes)
-    name, first = contenders[0]
+    entries = [(names[name], members[0]) for name, members in comparison.groups.items()]
+    runs = {c.run: shown_name({"name": c.name, "leaking": c.run.config.leaking}) for c in shared.entries}
+    episodes = episode_figures.episodes_at(shared, shown_episodes)
+    name, first = entries[0]
     hardest = np.argsort(comparison.scores[0][1][first].accuracy[:, 0], kind="stable")[:HARDEST].tolist()
-    exhibits = [
+    drawn = [
         charts.bars(summary),
         charts.poor_shots(summary),
         charts.training_curves([(name, run) for run, name in runs.items()]),
-        episode_figures.embedding_maps(contenders[:MOST_COLUMNS], episodes),
-        episode_figures.attention_maps(contenders[:MOST_COLUMNS], episodes),
-        episode_figures.hardest_episodes(arena, name, first, episode_figures.episodes_at(arena, hardest)),
+        episode_figures.embedding_maps(entries[:MOST_COLUMNS], episodes),
+        episode_figures.attention_maps(entries[:MOST_COLUMNS], episodes),
+        episode_figures.hardest_episodes(shared, name, first, episode_figures.episodes_at(shared, hardest)),
     ]
-    return [exhibit for exhibit in exhibits if exhibit]
+    return [captioned for captioned in drawn if captioned]
 
 
-def _saved(exhibit: Exhibit, folder: Path) -> dict[str, str]:
-    save_figure(exhibit.figure, folder / exhibit.name)
-    picture = base64.b64encode((folder / f"{exhibit.name}.png").read_bytes()).decode()
-    return {"title": exhibit.title, "caption": exhibit.caption, "png": picture}
+def _saved(captioned: CaptionedFigure, folder: Path) -> dict[str, str]:
+    save_figure(captioned.figure, folder / captioned.name)
+    picture = base64.b64encode((folder / f"{captioned.name}.png").read_bytes()).decode()
+    return {"title": captioned.title, "caption": captioned.caption, "png": picture}

@@ -9,7 +9,7 @@ from fewshot_tf.runs.wording import budget_in_words
 ALL_PAIRS_UP_TO = 4
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     caption: str
     header: list[str]
     rows: list[list[str]]
@@ -20,7 +20,7 @@ def comparison_text(summary: dict[str, Any], style: str) -> str:
     return "\n\n".join([*map(render, comparison_tables(summary)), *map(note, summary["warnings"])])
 
 
-def comparison_tables(summary: dict[str, Any]) -> list[Table]:
+def comparison_tables(summary: dict[str, Any]) -> list[TextTable]:
     """A table for each setting, so that inductive and transductive results never share a column."""
     tables = [_accuracies(summary, *setting) for setting in by_setting(summary["results"]).items()]
     names = list(dict.fromkeys(result["name"] for result in summary["results"]))
@@ -52,7 +52,7 @@ def shown_name(result: dict[str, Any]) -> str:
     return result["name"] + (" [LEAKING]" if result["leaking"] else "")
 
 
-def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, Any]]) -> Table:
+def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, Any]]) -> TextTable:
     columns = {
         "run": shown_name,
         "method": _method,
@@ -70,7 +70,7 @@ def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, A
     )
 
 
-def _differences(caption: str, differences: list[dict[str, Any]]) -> Table:
+def _differences(caption: str, differences: list[dict[str, Any]]) -> TextTable:
     columns = {
         "run": lambda d: d["name"],
         "minus": lambda d: d["minus"],
@@ -98,13 +98,13 @@ def _poor_shots(entry: dict[str, Any]) -> str:
     return f"{entry['poor_share']:.0%} {entry['poor_kind']}"
 
 
-def filled_table(caption: str, columns: dict[str, Callable[[Any], str]], entries: Sequence[Any]) -> Table:
+def filled_table(caption: str, columns: dict[str, Callable[[Any], str]], entries: Sequence[Any]) -> TextTable:
     """A line for each entry, without the columns that stay empty."""
     filled = {title: cells for title, cell in columns.items() if any(cells := [cell(e) for e in entries])}
-    return Table(caption, list(filled), [list(row) for row in zip(*filled.values(), strict=True)])
+    return TextTable(caption, list(filled), [list(row) for row in zip(*filled.values(), strict=True)])
 
 
-def as_plain_text(table: Table) -> str:
+def as_plain_text(table: TextTable) -> str:
     widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (table.header, *table.rows)]
     return "\n  ".join([table.caption, *lines])
@@ -114,7 +114,7 @@ def _markdown_escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", " ".join(text.splitlines()))
 
 
-def _as_markdown(table: Table) -> str:
+def _as_markdown(table: TextTable) -> str:
     rows = [[*map(_markdown_escaped, row)] for row in (table.header, *table.rows)]
     rows.insert(1, ["---"] * len(table.header))
     return "\n".join([_markdown_escaped(table.caption), "", *(f"| {' | '.join(row)} |" for row in rows)])
@@ -135,7 +135,7 @@ _LATEX = str.maketrans(
 )
 
 
-def _as_latex(table: Table) -> str:
+def _as_latex(table: TextTable) -> str:
     header, *rows = (
         " & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in (table.header, *table.rows)
     )
@@ -148,7 +148,7 @@ def _as_latex(table: Table) -> str:
 
 
 # How each style writes a table, and a note under it.
-STYLES: dict[str, tuple[Callable[[Table], str], Callable[[str], str]]] = {
+STYLES: dict[str, tuple[Callable[[TextTable], str], Callable[[str], str]]] = {
     "table": (as_plain_text, str),
     "markdown": (_as_markdown, _markdown_escaped),
     "latex": (_as_latex, lambda text: text.translate(_LATEX)),

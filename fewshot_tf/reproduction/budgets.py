@@ -16,7 +16,7 @@ MOST_SEEDS = 100
 
 
 @dataclass(frozen=True)
-class Rule:
+class BudgetRule:
     when: dict[str, list[Any]]
     """It applies where each of these has one of its values."""
     settings: dict[str, Any]
@@ -26,7 +26,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlannedCell:
     """What a budget makes of a cell."""
 
     cell: Cell
@@ -47,17 +47,17 @@ class Plan:
 @dataclass(frozen=True)
 class Budget:
     name: str
-    rules: list[Rule]
+    rules: list[BudgetRule]
 
-    def plan(self, cell: Cell) -> Plan:
+    def plan(self, cell: Cell) -> PlannedCell:
         """Later rules win. Each is matched against the cell as its table gives it."""
         facts = dataclasses.asdict(config_without_data(cell.benchmark, cell.settings))
         facts |= {key: getattr(cell, key) for key in CELL_KEYS} | {"data": cell.benchmark}
-        plan = Plan(cell, cell.benchmark, cell.settings)
+        plan = PlannedCell(cell, cell.benchmark, cell.settings)
         for rule in self.rules:
             if all(facts[key] in values for key, values in rule.when.items()):
                 settings = plan.settings | rule.settings
-                plan = Plan(
+                plan = PlannedCell(
                     cell,
                     settings.pop("data", plan.benchmark),
                     settings,
@@ -88,7 +88,7 @@ def full_recipe(name: str) -> tuple[str, dict[str, Any]]:
     return cell.benchmark, plan.settings | {"steps": plan.configs[0].steps}
 
 
-def _rules(path: Path) -> list[Rule]:
+def _rules(path: Path) -> list[BudgetRule]:
     content = read_toml(path)
     rules = content.pop("rule", [])
     try:
@@ -99,7 +99,7 @@ def _rules(path: Path) -> list[Rule]:
         raise UserError(f"{path}: {error}") from error
 
 
-def _rule(keys: dict[str, Any]) -> Rule:
+def _rule(keys: dict[str, Any]) -> BudgetRule:
     own = {
         field_name(key): keys.pop(key)
         for key in list(keys)
@@ -121,7 +121,7 @@ def _rule(keys: dict[str, Any]) -> Rule:
         ]
         for key, values in when.items()
     }
-    return Rule(conditions, settings, seeds, skip, str(own.get("note", "")))
+    return BudgetRule(conditions, settings, seeds, skip, str(own.get("note", "")))
 
 
 def _condition(key: str, value: Any) -> Any:

@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from fewshot_tf.reproduction.budgets import Plan
+from fewshot_tf.reproduction.budgets import PlannedCell
 from fewshot_tf.reproduction.tables import config_without_data
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.defaults import FIELDS
@@ -57,5 +57,5 @@ class Job:
         return dataclasses.replace(config, pretrain_steps=0, init=str(start.folder(out).path.resolve()))
 
 
-def jobs_of(plan: Plan) -> list[Job]:
+def jobs_of(plan: PlannedCell) -> list[Job]:
     return [] if plan.skip else [Job(plan.benchmark, config) for config in plan.configs]

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from fewshot_tf.reports.tables import STYLES, Table, filled_table
-from fewshot_tf.reproduction.budgets import FULL_BUDGET, Budget, Plan, read_budget
+from fewshot_tf.reports.tables import STYLES, TextTable, filled_table
+from fewshot_tf.reproduction.budgets import FULL_BUDGET, Budget, PlannedCell, read_budget
 from fewshot_tf.reproduction.cost import estimated_hours
 from fewshot_tf.reproduction.tables import PaperTable
 
@@ -12,7 +12,7 @@ NOT_RUN = "not run"
 ORDER_TITLES = {"": "measured", "class-order": "class order [LEAKING]"}
 LEAK_NOTE = "In class order, position tells the label, so that column is no few-shot accuracy."
 
-Line = list[Plan]
+Line = list[PlannedCell]
 """A row and column of the paper's table: one cell, or one for each order of the queries."""
 
 
@@ -32,7 +32,7 @@ def reproduction_text(table: PaperTable, budget: Budget, results: dict[str, Any]
     return "\n\n".join([*map(render, tables), *map(note, dict.fromkeys(notes))])
 
 
-def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> Table:
+def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> TextTable:
     first, full = lines[0], read_budget(FULL_BUDGET)
 
     def result(line: Line, place: int = 0) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewshot_tf.evaluation.statistics import estimate, seed_difference
-from fewshot_tf.reproduction.budgets import Plan
+from fewshot_tf.reproduction.budgets import PlannedCell
 from fewshot_tf.reproduction.jobs import Job, jobs_of
 from fewshot_tf.runs.folder import Run
 
@@ -20,7 +20,7 @@ class _Finished(NamedTuple):
     """`[seeds, episodes]`"""
 
 
-def gather_results(plans: list[Plan], budget: str, out: Path) -> dict[str, Any]:
+def gather_results(plans: list[PlannedCell], budget: str, out: Path) -> dict[str, Any]:
     """The cells whose runs are all finished."""
     finished = {}
     for plan in plans:

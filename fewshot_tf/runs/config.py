@@ -106,7 +106,8 @@ class Config(MethodSpec):
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Config":
         """Exactly these settings, and the plain defaults of any later ones. It calls no user's function."""
-        return cls(**{field.name: field.default for field in dataclasses.fields(cls)} | stored)
+        defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(cls)}
+        return cls(**defaults | stored)
 
     def model_arguments(self) -> dict[str, Any]:
         from fewshot_tf.methods.assembly import model_arguments

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.strategy import choose_strategy
-from fewshot_tf.training.team import Team
+from fewshot_tf.training.worker_group import WorkerGroup
 from pipelines.errors import UserError
 from pipelines.progress import log
 
@@ -20,7 +20,7 @@ class Devices:
     strategy: tf.distribute.Strategy
     precision: str
     xla: bool
-    team: Team
+    workers: WorkerGroup
     names: str
 
     @property
@@ -53,7 +53,7 @@ def choose_devices(precision: str = "auto", xla: str = "auto", cpu_devices: int 
         precision = "bfloat16" if _has_fast_bfloat16(details) else "float32"
     compiles = xla == "on" or (xla == "auto" and len(gpus) == strategy.num_replicas_in_sync == 1)
     names = ", ".join(own.get("device_name", "a GPU") for own in details) or "the CPU"
-    return Devices(strategy, precision, compiles, Team(strategy, read_cluster()), names)
+    return Devices(strategy, precision, compiles, WorkerGroup(strategy, read_cluster()), names)
 
 
 def _has_fast_bfloat16(gpus: list[dict]) -> bool:

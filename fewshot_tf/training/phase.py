@@ -17,7 +17,7 @@ import tensorflow as tf
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.training.board import Board
 from fewshot_tf.training.checkpoints import Checkpoints, Progress
-from fewshot_tf.training.team import Team
+from fewshot_tf.training.worker_group import WorkerGroup
 from pipelines.datasets import plain_input_errors
 from pipelines.errors import UserError
 from pipelines.progress import log, progress_bar
@@ -41,14 +41,14 @@ class Phase:
     checkpoints: Checkpoints
     board: Board
     rate_setting: str
-    team: Team
+    workers: WorkerGroup
     stage_starts: Collection[int] = ()
     """The steps at which the batches change their shape. `dataset` is asked for one stage at a time."""
 
     def run(self) -> Progress:
         """Train what is left, and leave the best weights, perhaps the starting ones, in the learner."""
-        progress = self._lead() if self.team.is_chief else self._follow()
-        self.team.copy_from_chief(self.learner.weights)
+        progress = self._lead() if self.workers.is_chief else self._follow()
+        self.workers.copy_from_chief(self.learner.weights)
         return progress
 
     def _lead(self) -> Progress:
@@ -71,8 +71,8 @@ class Phase:
 
     def _steps_left(self, done: int) -> range:
         """Bring every worker to the chief's checkpoint."""
-        self.team.copy_from_chief([*self.learner.weights, *self.learner.optimizer_variables])
-        return range(int(self.team.from_chief(np.array(done))), self.steps)
+        self.workers.copy_from_chief([*self.learner.weights, *self.learner.optimizer_variables])
+        return range(int(self.workers.from_chief(np.array(done))), self.steps)
 
     def _fit(self, steps: range, *callbacks: keras.callbacks.Callback) -> None:
         edges = sorted({steps.start, *(start for start in self.stage_starts if start in steps), steps.stop})

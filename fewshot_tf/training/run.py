@@ -41,14 +41,14 @@ def run_unless_finished(
         if config.leaking:
             log.warning(LEAKING)
 
-        from fewshot_tf.training.team import plain_cluster_errors
         from fewshot_tf.training.testing import train_and_test
         from fewshot_tf.training.trainer import Trainer
+        from fewshot_tf.training.worker_group import plain_cluster_errors
 
         with plain_cluster_errors(cluster):
             trainer = Trainer(config, records, samplers, folder)
             results = train_and_test(trainer, export)
-            trainer.team.wait_for_chief()
+            trainer.workers.wait_for_chief()
         return results
 
 

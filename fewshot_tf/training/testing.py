@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from fewshot_tf.evaluation import scoring
-from fewshot_tf.evaluation.features import Embedder
 from fewshot_tf.evaluation.statistics import estimate
-from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import MODEL_FILE, plain_copy, save_model
 from fewshot_tf.runs.folder import RESULTS_FORMAT
 from fewshot_tf.runs.wording import result_warnings
@@ -19,17 +17,17 @@ from pipelines.storage import replacing, write_json
 def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     """Run both phases, test the chosen weights once, and store the model and the results."""
     config, folder = trainer.config, trainer.folder
-    untrained = plain_copy(trainer.model) if config.pretrain_steps else None
+    untrained = trainer.model.snapshot() if config.pretrain_steps else None
     pretraining = trainer.pretrain()
-    start = plain_copy(trainer.model)
+    start = trainer.model.snapshot()
+    model = plain_copy(trainer.model)  # now, so that a frozen backbone is saved as trainable as it came
     meta_training = trainer.meta_train()
-    if not trainer.team.is_chief:
+    if not trainer.workers.is_chief:
         return {}
-    model = plain_copy(start)  # as it was made: a frozen backbone is saved as trainable as it came
-    model.restore(trainer.model.snapshot())
 
-    scores = _test(trainer, model)["method"]
-    at_start = _test(trainer, start, "prototypes", "simpleshot")
+    scores = _test(trainer, trainer.model.snapshot())["method"]
+    model.restore(trainer.model.snapshot())
+    at_start = _test(trainer, start, with_heads=True)
     baselines = {"starting_weights": at_start.pop("method"), **at_start}
     if untrained is not None:
         baselines["untrained"] = _test(trainer, untrained)["method"]
@@ -69,14 +67,22 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     return results
 
 
-def _test(trainer: Trainer, model: FewShotModel, *heads: str) -> dict[str, np.ndarray]:
-    """Set the model's centre; then each test episode's accuracy for its method, and for the heads."""
-    embedder = Embedder(model, trainer.records)
-    model.head.centre.assign(embedder.training_mean())
-    entries = {"method": (scoring.model_predictor(model), Embedder(model, trainer.records, for_method=True))}
-    entries |= {name: (scoring.head_predictor(name, model, trainer.config.shot), embedder) for name in heads}
+def _test(
+    trainer: Trainer, weights: dict[str, np.ndarray], with_heads: bool = False
+) -> dict[str, np.ndarray]:
+    """Each test episode's accuracy, by method and head. The model is left with these weights."""
+    model, graphs = trainer.model, trainer.validator  # its graphs are traced already
+    model.restore(weights)
+    model.head.centre.assign(graphs.embedder.training_mean())
+    entries = {"method": (graphs.by_method, graphs.encoder)}
+    if with_heads:
+        centred = scoring.head_predictor("simpleshot", model, trainer.config.shot)
+        entries |= {
+            "prototypes": (graphs.by_prototypes, graphs.embedder),
+            "simpleshot": (centred, graphs.embedder),
+        }
     sampler, episodes = trainer.samplers.test, trainer.config.episodes
     return {
-        name: scoring.sampled_accuracies(predict, own.split("test"), sampler, episodes)
-        for name, (predict, own) in entries.items()
+        name: scoring.sampled_accuracies(predict, embedder.split("test"), sampler, episodes)
+        for name, (predict, embedder) in entries.items()
     }

@@ -28,7 +28,7 @@ class Trainer:
     def __init__(self, config: Config, records: Records, samplers: Samplers, folder: RunFolder) -> None:
         self.devices = choose_devices(config.precision, config.xla, config.cpu_devices)
         log.info("Training on %s, in %s.", self.devices.names, self.devices.precision)
-        self.team = self.devices.team
+        self.workers = self.devices.workers
         self.config = dataclasses.replace(config, tasks=config.tasks or self.devices.replicas)
         batch = config.pretrain_batch if config.pretrain_steps else 0
         self.devices.refuse_unequal_shares(tasks=self.config.tasks, pretrain_batch=batch)
@@ -38,8 +38,10 @@ class Trainer:
         init_digest = weights_digest(self.model.backbone) if config.init else ""
         folder.refuse_changed("init", init_digest, f"`init={config.init}`")
         settings = dataclasses.asdict(self.config) | {"data": records.digest, "init": init_digest}
-        self.team.must_agree({f"`{name}`": v for name, v in settings.items() if name not in DEVICE_SETTINGS})
-        if self.team.is_chief:
+        self.workers.must_agree(
+            {f"`{name}`": v for name, v in settings.items() if name not in DEVICE_SETTINGS}
+        )
+        if self.workers.is_chief:
             folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
             folder.record(self.config, records, init_digest)
         self.validator = Validator(self.model, records, samplers, self.config)
@@ -71,7 +73,7 @@ class Trainer:
             checkpoints=Checkpoints(self.folder.checkpoints, "pretrain"),
             board=Board(self.folder.tensorboard / "pretrain"),
             rate_setting="pretrain_learning_rate",
-            team=self.team,
+            workers=self.workers,
         ).run()
 
     def meta_train(self, until: int | None = None) -> Progress:
@@ -89,14 +91,14 @@ class Trainer:
             checkpoints=Checkpoints(self.folder.checkpoints, "meta"),
             board=board,
             rate_setting="learning_rate",
-            team=self.team,
+            workers=self.workers,
         ).run()
 
     def _episodes(self, steps: range, board: Board) -> tf.data.Dataset:
         config, sampler = self.config, self.samplers.train
         assert sampler is not None
         augmentation = "none" if config.freeze_backbone else config.augment
-        if steps.start == 0 and self.team.is_chief:
+        if steps.start == 0 and self.workers.is_chief:
             with plain_input_errors():
                 episode, labels = next(iter(episode_stream(self.records, sampler, range(1), 1, augmentation)))
             board.episode(episode, labels.numpy())

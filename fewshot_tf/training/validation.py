@@ -24,7 +24,9 @@ class Validator:
     def __init__(self, model: FewShotModel, records: Records, samplers: Samplers, config: Config) -> None:
         self.model, self.sampler, self.config = model, samplers.validation, config
         self.embedder = Embedder(model, records)
-        self.encoder = Embedder(model, records, for_method=True)
+        self.encoder = (
+            self.embedder if model.reads == "vectors" else Embedder(model, records, for_method=True)
+        )
         self._consistency = Consistency(temperature=config.consistency_temperature)
         self.pairs = []
         if samplers.validation_pairs is not None and config.steps and model.reads == "vectors":
@@ -34,20 +36,20 @@ class Validator:
             )
         episodes = self.sampler.batches(config.validation_episodes, 1000)
         self.numbers = pictures_used(itertools.chain(episodes, self.pairs), len(records))
-        self._predict = scoring.model_predictor(model)
-        self._by_prototypes = scoring.head_predictor("prototypes", model, config.shot)
+        self.by_method = scoring.model_predictor(model)
+        self.by_prototypes = scoring.head_predictor("prototypes", model, config.shot)
         self._measure_pairs = scoring.compiled(self._pair_figures)
 
     def backbone(self) -> dict[str, float]:
         """Nearest-prototype accuracy, which judges pre-training."""
-        return self._accuracy(self._by_prototypes, self.embedder.table(self.numbers))
+        return self._accuracy(self.by_prototypes, self.embedder.table(self.numbers))
 
     def method(self) -> dict[str, float]:
         """The method's accuracy; and, for MELR's Fig. 8, accuracy and CECR loss on pairs."""
         table = self._table()
         if self.model.head.uses_centre:
             self.model.head.centre.assign(self.embedder.training_mean())
-        figures = self._accuracy(self._predict, table)
+        figures = self._accuracy(self.by_method, table)
         if self.pairs:
             batches = [self._measure_pairs(draw.load(table), draw.query_labels) for draw in self.pairs]
             figures |= {name: float(np.concatenate([b[name] for b in batches]).mean()) for name in batches[0]}
@@ -55,7 +57,7 @@ class Validator:
 
     def episode_accuracies(self) -> np.ndarray:
         """The method's accuracy on each episode, for paired comparisons."""
-        return self._scores(self._predict, self._table())
+        return self._scores(self.by_method, self._table())
 
     def _table(self) -> Table:
         return self.encoder.split("val") if self.config.freeze_backbone else self.encoder.table(self.numbers)

@@ -107,11 +107,11 @@ def _splits_within(folders: Collection[Parts]) -> dict[Parts, Placement]:
         return {}
     placed = {}
     for parts in folders:
-        depth = next((depth for depth in range(len(parts)) if parts[:depth] in divided), None)
-        if depth is None:
+        at = next((depth for depth in range(len(parts)) if parts[:depth] in divided), None)
+        if at is None:
             placed[parts] = Placement(parts, None)
         else:
-            placed[parts] = Placement(parts[:depth] + parts[depth + 1 :], plain_split(parts[depth]))
+            placed[parts] = Placement(parts[:at] + parts[at + 1 :], plain_split(parts[at]))
     if len({placement.split for placement in placed.values()}) == 1:
         return {parts: Placement(placement.label, None) for parts, placement in placed.items()}
     return placed

@@ -10,10 +10,14 @@ import pytest
 
 import fewshot_tf as fs
 from fewshot_tf import audit, evaluate, export, report, train
+from tests.forks import forking
+from tests.processes import finished
 from tuning import __main__ as tune
 
+pytestmark = pytest.mark.usefixtures("economy")
+
 OWN = "--method lab.parts:method --backbone lab.parts:backbone --learning-rate 3e-3 --train-way 5 --query 4"
-BUDGET = "--pretrain-steps 2 --steps 60 --validate-every 30 --episodes 40 --validation-episodes 20"
+BUDGET = "--pretrain-steps 2 --steps 300 --validate-every 150 --episodes 40 --validation-episodes 20"
 FLAGS = f"{OWN} {BUDGET}".split()
 
 
@@ -59,9 +63,9 @@ def test_it_is_evaluated_audited_reported_and_exported(run, tmp_path, capsys):
     assert export.main([*opened, "--out", str(tmp_path / "served")]) == 0
 
 
-def test_a_stored_run_imports_nothing_by_itself(run, in_new_process, package):
-    refused = in_new_process("evaluate", run, cwd=package)
-    assert refused.returncode == 2 and "--import lab.parts" in refused.stderr
+def test_a_stored_run_imports_nothing_by_itself(run):
+    with forking() as start:  # it could import the package, since it has this process's path
+        assert "--import lab.parts" in finished(start("fewshot_tf.evaluate", run), 2)[1]
 
 
 def test_a_parts_own_argument_is_searched(tmp_path):

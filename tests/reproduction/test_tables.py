@@ -44,8 +44,17 @@ def out(tmp_path_factory):
     return tmp_path_factory.mktemp("smoke")
 
 
+@pytest.fixture
+def eagerly():
+    """Two steps take less time to run than to trace. The methods' contract covers their graphs."""
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+@pytest.mark.filterwarnings("ignore:Even though")
 @pytest.mark.parametrize("name", KINDS)
-def test_each_kind_of_recipe_trains_and_is_as_its_table_says(name, out, monkeypatch):
+def test_each_kind_of_recipe_trains_and_is_as_its_table_says(name, out, monkeypatch, eagerly):
     # Most of the time would go to embedding.
     monkeypatch.setattr(features, "CENTRE_SAMPLE", 16)
     monkeypatch.setattr(demo, "PICTURES_PER_CLASS", 16)

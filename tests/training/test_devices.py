@@ -7,7 +7,10 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from fewshot_tf import UserError, train
 from fewshot_tf.runs.cluster import read_cluster
-from tests.processes import finished, starting, starting_in_private_network, wait_until
+from tests.forks import forking
+from tests.processes import finished, forking_in_private_network, wait_until
+
+pytestmark = pytest.mark.usefixtures("economy")
 
 # SGD, since Adam would hide a wrongly scaled gradient. The rate is the paper's; at a much higher one,
 # rounding soon changes a max-pool's winner and the runs drift apart.
@@ -54,7 +57,7 @@ def matches_one_device(tmp_path_factory, last_weights):
 
 
 def test_two_replicas_match_one_device_and_resume_on_it(tmp_path, matches_one_device):
-    with starting() as start:
+    with forking() as start:
         finished(start("fewshot_tf.train", *flags(tmp_path, "--cpu-devices 2")))
     np.testing.assert_allclose(*matches_one_device(tmp_path), rtol=1e-4)
     assert json.loads((tmp_path / "results.json").read_text())["budget"]["devices"] == 2
@@ -65,7 +68,7 @@ def test_two_replicas_match_one_device_and_resume_on_it(tmp_path, matches_one_de
 
 
 def test_two_workers_match_one_device_and_only_the_chief_writes(tmp_path, matches_one_device):
-    with starting_in_private_network() as start:
+    with forking_in_private_network() as start:
         workers = start_workers(start, flags(tmp_path / "chief"), flags(tmp_path / "other"))
         (summary, _), (nothing, _) = map(finished, workers)
     np.testing.assert_allclose(*matches_one_device(tmp_path / "chief"), rtol=1e-4)
@@ -74,8 +77,9 @@ def test_two_workers_match_one_device_and_only_the_chief_writes(tmp_path, matche
 
 def test_a_killed_worker_costs_only_the_steps_since_the_checkpoint(tmp_path, last_weights):
     more = "--pretrain-steps 4 --pretrain-batch 8 --pretrain-optimizer muon --steps 20 --validate-every 10"
+    more += " --method protonet"  # the test above covers MELR's larger graph
     broken, unbroken = (flags(tmp_path / name, more) for name in ("broken", "unbroken"))
-    with starting_in_private_network() as start:
+    with forking_in_private_network() as start:
         chief, other = start_workers(start, broken, broken)
         wait_until((tmp_path / "broken/checkpoints/meta-0000000010.npz").exists, chief, other)
         other.kill()
@@ -88,15 +92,15 @@ def test_a_killed_worker_costs_only_the_steps_since_the_checkpoint(tmp_path, las
 
 
 def test_workers_with_different_settings_are_refused(tmp_path):
-    with starting_in_private_network() as start:
+    with forking_in_private_network() as start:
         for worker in start_workers(start, flags(tmp_path), flags(tmp_path, "--seed 1")):
             assert "The workers differ in --seed" in finished(worker, 2)[1]
 
 
-def test_tasks_that_the_devices_cannot_share_are_refused(tmp_path, in_new_process):
-    refused = in_new_process("train", *flags(tmp_path, "--tasks 5 --cpu-devices 3"))
-    assert refused.returncode == 2 and "--tasks 5 cannot be divided among 3 devices" in refused.stderr
-    assert "nearest that can is 6" in refused.stderr
+def test_tasks_that_the_devices_cannot_share_are_refused(tmp_path):
+    with forking() as start:
+        _, notes = finished(start("fewshot_tf.train", *flags(tmp_path, "--tasks 5 --cpu-devices 3")), 2)
+    assert "--tasks 5 cannot be divided among 3 devices" in notes and "nearest that can is 6" in notes
 
 
 def test_the_chief_is_the_chief_job_or_else_the_first_worker(monkeypatch):

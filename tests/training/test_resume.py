@@ -11,7 +11,10 @@ import pytest
 from fewshot_tf import load_model, train
 from fewshot_tf.runs.folder import RunFolder
 from fewshot_tf.training import trainer
-from tests.processes import finished, starting, wait_until
+from tests.forks import forking
+from tests.processes import finished, wait_until
+
+pytestmark = pytest.mark.usefixtures("economy")
 
 
 @pytest.fixture
@@ -30,7 +33,7 @@ def test_ctrl_c_and_kills_in_both_phases_change_nothing(tiny_flags, tmp_path, la
     unbroken, broken = tmp_path / "unbroken", tmp_path / "broken"
     assert train.main([*flags, str(unbroken)]) == 0
     stops = [("pretrain", 6, signal.SIGKILL), ("meta", 6, signal.SIGINT), ("meta", 18, signal.SIGKILL)]
-    with starting() as start:
+    with forking() as start:
         for phase, step, how in stops:
             process = start("fewshot_tf.train", *flags, broken)
             wait_until((broken / "checkpoints" / f"{phase}-{step:010d}.npz").exists, process)

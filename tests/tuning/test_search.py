@@ -7,12 +7,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from fewshot_tf import make_config
 from fewshot_tf.runs.folder import Run, records_for
 from fewshot_tf.runs.recipes import read_recipe
-from tests.processes import finished, starting, starting_in_private_network, wait_until
+from tests.forks import forking
+from tests.processes import finished, forking_in_private_network, wait_until
 from tuning import __main__ as tune
 from tuning import conclusion
 from tuning.search import Search
 from tuning.space import read_space
 from tuning.trials import Outcome, Trials
+
+pytestmark = pytest.mark.usefixtures("economy")
 
 FLAGS = (
     "--pretrain-steps 6 --pretrain-batch 32 --freeze-backbone --steps 20 --validate-every 10 --query 4 "
@@ -65,7 +68,7 @@ def test_a_lead_must_hold_against_all_the_rivals_at_once():
 
 
 def test_a_killed_search_ends_the_same(searched, tmp_path):
-    with starting() as start:
+    with forking() as start:
         process = start("tuning", *flags(tmp_path))
         wait_until((tmp_path / "trials/0.1/checkpoints/meta-0000000000.npz").exists, process)
         process.kill()
@@ -75,7 +78,7 @@ def test_a_killed_search_ends_the_same(searched, tmp_path):
 
 def test_two_workers_share_a_search(searched, tmp_path):
     chief = {"KERASTUNER_ORACLE_IP": "127.0.0.1", "KERASTUNER_ORACLE_PORT": "8000"}
-    with starting_in_private_network() as start:
+    with forking_in_private_network() as start:
         names = ("chief", "tuner0", "tuner1")
         processes = [start("tuning", *flags(tmp_path), **chief, KERASTUNER_TUNER_ID=name) for name in names]
         notes = [finished(process)[1] for process in processes]

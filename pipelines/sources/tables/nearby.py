@@ -80,10 +80,10 @@ def _split_of(name: str) -> str | None:
 def _in_split(candidates: dict[Entry, list[str]], split: str | None) -> dict[Entry, list[str]]:
     """Train and test folders often number their pictures alike, and a row must not get the other's."""
     parts = {entry: set(map(_split_of, names)) for entry, names in candidates.items()}
-    found = set().union(*parts.values())
+    found = {part for own in parts.values() for part in own}
     if not split and all(len(own) <= 1 for own in parts.values()):
         return candidates
-    wanted = {split or "train"} & found or {None, "train", "val"}
+    wanted = found & {split or "train"} or {None, "train", "val"}
     return {entry: [n for n in names if _split_of(n) in wanted] for entry, names in candidates.items()}
 
 

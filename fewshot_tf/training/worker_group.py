@@ -14,7 +14,7 @@ from pipelines.errors import UserError
 _LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)
 
 
-class Team:
+class WorkerGroup:
     """Every worker must make the same calls in the same order."""
 
     def __init__(self, strategy: tf.distribute.Strategy, cluster: Cluster) -> None:

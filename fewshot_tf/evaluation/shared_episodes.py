@@ -40,7 +40,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
+class Entry:
     """A run's own method, or a head on its backbone. One on stored features has no `run` and no `model`."""
 
     name: str
@@ -70,7 +70,7 @@ class Condition:
     share: float = 0.0
 
 
-class Arena:
+class SharedEpisodes:
     """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone."""
 
     def __init__(self, runs: Sequence[Run], plan: Plan) -> None:
@@ -85,7 +85,7 @@ class Arena:
         self.models = [load_model(run.path) for run in runs]
         self.item_size = max(model.encoded_dim for model in self.models)
         self.conditions = self._conditions()
-        self.contenders = list(self._contenders())
+        self.entries = list(self._entries())
 
     def _settle(self, plan: Plan, records: Any, first: Config, class_order: bool) -> None:
         """Fill the plan's blanks from the first run's settings."""
@@ -113,13 +113,13 @@ class Arena:
         batch = scoring.tasks_per_batch(self.shape, self.item_size)
         return condition.source.batches(self.episodes, batch)
 
-    def is_leaking(self, contender: Contender) -> bool:
+    def is_leaking(self, entry: Entry) -> bool:
         ordered = self.listed.position_tells_label if self.listed else self.class_order
-        reads_order = contender.model.order_sensitive and contender.head == OWN_METHOD
-        return contender.run.config.leaking or (ordered and reads_order)
+        reads_order = entry.model.order_sensitive and entry.head == OWN_METHOD
+        return entry.run.config.leaking or (ordered and reads_order)
 
-    def warnings(self, contender: Contender) -> list[str]:
-        run, leaking = contender.run, self.is_leaking(contender)
+    def warnings(self, entry: Entry) -> list[str]:
+        run, leaking = entry.run, self.is_leaking(entry)
         warnings = result_warnings(
             run.config.backbone, self.records.benchmark, leaking, self.records.class_names
         )
@@ -161,7 +161,7 @@ class Arena:
                 conditions.append(Condition(source, kind, float(source.spoilt.mean())))
         return conditions
 
-    def _contenders(self) -> Iterator[Contender]:
+    def _entries(self) -> Iterator[Entry]:
         numbers = self._pictures
         if any(condition.kind == "occluded" for condition in self.conditions):
             numbers = np.concatenate([numbers, numbers + len(self.records)])
@@ -177,7 +177,7 @@ class Arena:
                     transductive = head_class(head).transductive
                     predict = scoring.head_predictor(head, model, self.shape.shot)
                 table = Embedder(model, records, is_own).cached(numbers, protocols.WithOccluded(records))
-                yield Contender(name, origin, head, transductive, predict, table, run, model)
+                yield Entry(name, origin, head, transductive, predict, table, run, model)
 
 
 def refuse_other_size(name: str, model: FewShotModel, supports: int, queries: int) -> None:
