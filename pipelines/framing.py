@@ -33,7 +33,8 @@ class Framing:
     ) -> np.ndarray:
         """`apply`'s pixels for a picture that is never whole: `part(left, top, right, bottom)` gives a piece.
 
-        Pillow resizes each row, and then each column, so the rows can come a band at a time.
+        The rows are resized first, a band at a time, and then the columns. Where Pillow would take the
+        other order, the pixels differ by rounding.
         """
         x0, y0, x1, y1 = np.array(self._box(*size), np.float32).tolist()  # as Pillow rounds it
         reach = 2 * max(1, (x1 - x0) / self.size) + 2  # of the bicubic filter

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
 from fewshot_tf.evaluation.findings import Check, clearly_above
@@ -12,13 +11,13 @@ from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.runs.wording import pretraining_overlap
 from pipelines.duplicates import find_duplicates
 from pipelines.errors import some_of
+from pipelines.near_copies import near_copy_pairs
 from pipelines.records import Records
 
 EXAMPLES = 10
 # A few stray copies are in every public set; past these limits they decide the result.
 TOLERATED_SHARED_PICTURES = 0.01
 TOLERATED_INFLATION_POINTS = 1.0
-THUMBNAIL_SIDE, NEAR_COPY_CORRELATION = 12, 0.97
 
 
 def data_checks(
@@ -72,7 +71,7 @@ def shared_pictures(records: Records, audit: EpisodeAudit) -> Check:
 
 def near_copies(records: Records, audit: EpisodeAudit) -> Check:
     """Bursts and video frames: a query that all but repeats a support picture tests nothing."""
-    name, copies = "near-copies", _near_copy_pairs(records, audit)
+    name, copies = "near-copies", _copies_within_classes(records, audit)
     if not len(copies):
         return Check(name, "pass", "0 pairs within test classes", "no picture repeats another", {"pairs": 0})
     codes = np.concatenate([copies @ [len(records), 1], copies @ [1, len(records)]])
@@ -103,22 +102,10 @@ def _accuracy_without(audit: EpisodeAudit, left_out: np.ndarray) -> tuple[np.nda
     return audit.accuracies[kept > 0] - scores, f"{estimate(scores)}% without them"
 
 
-def _near_copy_pairs(records: Records, audit: EpisodeAudit) -> np.ndarray:
-    """Picture numbers `[pairs, 2]` whose thumbnails correlate almost fully."""
+def _copies_within_classes(records: Records, audit: EpisodeAudit) -> np.ndarray:
+    """Picture numbers, `[pairs, 2]`."""
     pairs = []
     for start, count in zip(audit.sampler.pool.starts, audit.sampler.pool.counts, strict=True):
-        thumbnails = np.stack(
-            [_thumbnail(records.read(np.array([n]))[0]) for n in range(start, start + count)]
-        )
-        pairs.append(start + np.argwhere(np.triu(thumbnails @ thumbnails.T > NEAR_COPY_CORRELATION, 1)))
+        pictures = (records.read(np.array([number]))[0] for number in range(start, start + count))
+        pairs.append(start + near_copy_pairs(pictures))
     return np.concatenate(pairs)
-
-
-def _thumbnail(picture: np.ndarray) -> np.ndarray:
-    """Fine detail at unit length. The coarse layout is taken off: any two skies above grass share it."""
-    grey = Image.fromarray(picture).convert("F")
-    small, coarse = (
-        grey.resize((side, side), Image.Resampling.BILINEAR) for side in (THUMBNAIL_SIDE, THUMBNAIL_SIDE // 4)
-    )
-    detail = (np.asarray(small) - np.asarray(coarse.resize(small.size, Image.Resampling.BILINEAR))).ravel()
-    return detail / max(float(np.linalg.norm(detail)), 1.0)

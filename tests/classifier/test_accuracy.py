@@ -36,9 +36,11 @@ def test_a_good_classifier_gets_no_warning():
 
 
 def test_the_balanced_interval_covers_the_truth_on_unequal_classes():
-    random, counts, recalls = np.random.default_rng(0), [100, 6], [0.95, 0.6]
-    intervals = [judged(counts, random.binomial(counts, recalls))[0]["balanced_interval"] for _ in range(200)]
-    assert np.mean([low <= 77.5 <= high for low, high in intervals]) >= 0.93
+    # Over many truths: with six pictures, any interval's coverage swings by several points with the truth.
+    random, counts = np.random.default_rng(0), [100, 6]
+    recalls = random.uniform([0.8, 0.3], 1, (1000, 2))
+    low, high = np.transpose([judged(counts, k)[0]["balanced_interval"] for k in random.binomial(counts, recalls)])
+    assert 0.93 <= np.mean((low <= 100 * recalls.mean(1)) & (100 * recalls.mean(1) <= high)) <= 0.98
 
 
 @pytest.fixture

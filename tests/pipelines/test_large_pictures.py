@@ -11,6 +11,7 @@ from PIL import Image
 from pipelines import decoding_memory, pictures, workers
 from pipelines.framing import Framing
 from pipelines.pictures import UnreadablePicture, as_seen, framed_as_seen, opened, read_picture
+from tests.synthetic import photo
 
 # Reads pictures under a cap on its address space, a little above what it has at the start.
 CAPPED = """
@@ -49,7 +50,19 @@ def test_bands_give_the_very_pixels_of_the_whole_picture(mode, monkeypatch):
         picture = noise(mode, tuple(rng.integers(24, 300, 2).tolist()), rng)
         picture.getexif()[0x0112] = orientation
         framing = Framing(int(rng.integers(4, 60)), float(rng.choice([1, 84 / 92, 0.875])))
-        assert np.array_equal(framed_as_seen(picture, framing), framing.apply(as_seen(picture)))
+        # Rows first, then columns. Left to itself, Pillow chooses the order by the picture's shape.
+        whole, side = as_seen(picture), framing.size
+        left, top, right, bottom = framing._box(*whole.size)
+        narrow = whole.resize((side, whole.height), Image.Resampling.BICUBIC, (left, 0, right, whole.height))
+        expected = narrow.resize((side, side), Image.Resampling.BICUBIC, (0, top, side, bottom))
+        assert np.array_equal(framed_as_seen(picture, framing), expected)
+
+
+def test_bands_differ_from_the_whole_photo_only_by_rounding(monkeypatch):
+    monkeypatch.setattr("pipelines.pictures.BAND_PIXELS", 5000)
+    monkeypatch.setattr("pipelines.framing.BAND_PIXELS", 5000)
+    for picture in (photo(400, 300), photo(200, 500)):
+        assert np.abs(np.int16(framed_as_seen(picture, Framing(64))) - Framing(64).apply(picture)).max() <= 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's cap on the address space")
