@@ -8,6 +8,8 @@ from fewshot_tf.lazy import lazy_names
 if TYPE_CHECKING:
     from fewshot_tf import backbones, heads, layers, losses, testing
     from fewshot_tf.classifier.classifier import Classifier
+    from fewshot_tf.classifier.estimator import FewShotClassifier
+    from fewshot_tf.classifier.prediction import Prediction
     from fewshot_tf.evaluation.audits import audit_method
     from fewshot_tf.methods.model import FewShotModel
     from fewshot_tf.methods.model_file import load_model
@@ -22,7 +24,9 @@ __all__ = [
     "Classifier",
     "Config",
     "Episode",
+    "FewShotClassifier",
     "FewShotModel",
+    "Prediction",
     "UserError",
     "audit_method",
     "backbones",
@@ -48,7 +52,9 @@ __getattr__ = lazy_names(
         "Classifier": ".classifier.classifier",
         "Config": ".runs.config",
         "Episode": "pipelines.episode",
+        "FewShotClassifier": ".classifier.estimator",
         "FewShotModel": ".methods.model",
+        "Prediction": ".classifier.prediction",
         "UserError": "pipelines.errors",
         "audit_method": ".evaluation.audits",
         "episode_dataset": "pipelines.episode_dataset",

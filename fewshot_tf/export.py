@@ -6,9 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier.classifier import load_fitted
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
-from fewshot_tf.classifier.folder import is_classifier
+from fewshot_tf.classifier.folder import is_classifier, load_fitted
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.unknown_flag import add_unknown_flag

@@ -13,8 +13,8 @@ from pathlib import Path
 from fewshot_tf.classifier.classifier import Classifier
 from fewshot_tf.classifier.folder import refuse_if_foreign
 from fewshot_tf.classifier.settings import AUTO, HEAD_NAMES
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE
-from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
+from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.fit_summary import fit_summary
 
 __all__ = ["main"]
@@ -29,15 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="a folder of class folders, a table of path and label (CSV, .xlsx, Label Studio), or a zip",
     )
     add("--out", metavar="MODEL", required=True, help="the folder to save the classifier in")
-    add(
-        "--backbone",
-        metavar="B",
-        default=DEFAULT_BACKBONE,
-        help=f"{DEFAULT_BACKBONE} (the default), resnet18 (faster), or a run folder from `train`",
-    )
-    add("--init", metavar="FOLDER", help="holds the backbone's model.safetensors, in place of the model hub")
-    add("--size", type=at_least(1), metavar="PX", help="the side of the input (default: by the photos' size)")
-    add("--crop", type=float, metavar="SHARE", help="the share of a photo's short side that is kept")
+    add_backbone_flags(parser)
     add("--head", metavar="H", default=AUTO, help=f"{', '.join(HEAD_NAMES)} (default: {AUTO})")
     add("--skip-unreadable", action="store_true", help="leave out files that cannot be read as pictures")
     add("--json", action="store_true", help="print the report as JSON")
@@ -46,8 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _fit(arguments: argparse.Namespace) -> None:
     refuse_if_foreign(out := Path(arguments.out).expanduser())
-    names = ("backbone", "init", "size", "crop", "head", "skip_unreadable")
-    classifier = Classifier.fit(arguments.photos, **{name: getattr(arguments, name) for name in names})
+    options = {"head": arguments.head, "skip_unreadable": arguments.skip_unreadable}
+    classifier = Classifier.fit(arguments.photos, **backbone_options(arguments), **options)
     classifier.save(out)
     print(json.dumps(classifier.report, indent=2) if arguments.json else fit_summary(classifier.report, out))
 

@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier.classifier import load_fitted
 from fewshot_tf.classifier.familiarity import strictness_of
-from fewshot_tf.classifier.folder import read_description
+from fewshot_tf.classifier.folder import load_fitted, read_description
 from fewshot_tf.classifier.inputs import Named, named_pictures
 from fewshot_tf.cli import prediction_output
 from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, replacement_refused, user_path
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--html", metavar="FILE", type=user_path, help="also write a gallery of the pictures")
     add_overwrite_flag(parser)
     add_unknown_flag(parser)
+    add_import_flag(parser)
     return run_command(parser, _predict, argv)
 
 

@@ -36,7 +36,7 @@ def decoding_bytes(picture: Image.Image, stored_pixels: int) -> int:
     return rows + PIXEL_BYTES * pixels + extra
 
 
-class Budget:
+class MemoryBudget:
     """Bytes that decoders borrow in turn. Made with a `multiprocessing` context, its processes share it."""
 
     def __init__(self, context: Any = None) -> None:
@@ -61,7 +61,7 @@ class Budget:
                 self._changed.notify()
 
 
-budget = Budget()
+budget = MemoryBudget()
 """This process's. A worker process takes its pool's instead."""
 
 

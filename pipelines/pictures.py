@@ -2,8 +2,6 @@
 
 import functools
 import math
-import re
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,11 +30,6 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# An 8-bit colour JPEG with no metadata: a JFIF mark, two quantisation tables, the frame and a Huffman table.
-BARE_JPEG = re.compile(
-    rb"\xff\xd8\xff\xe0\0\x10JFIF.{10}(?:\xff\xdb\0\x43.{65}){2}\xff\xc0\0\x11\x08(?P<size>.{4})\x03.{9}\xff\xc4",
-    re.DOTALL,
-)
 
 
 class UnreadablePicture(UserError):
@@ -61,8 +54,8 @@ class _TooCostly(UserError):
 def read_picture(path: str | Path, framing: Framing) -> np.ndarray:
     """A file as uint8 `[size, size, 3]`."""
     # Memory can run short through another thread's picture, which has ended by the second try.
-    with suppress(MemoryError, _OutOfMemory):
-        return _read_picture(path, framing)
+    with suppress(MemoryError, _OutOfMemory), opened(path) as picture:
+        return framed(picture, framing)
     with decoding_memory.budget.lending(decoding_memory.BUDGET_BYTES):
         pass
     with opened(path) as picture:
@@ -139,28 +132,6 @@ def opened(file: str | Path | IO[bytes], name: str | None = None) -> Iterator[Im
     except Exception as error:  # decoders meet damage with a dozen kinds of exception
         reason = getattr(error, "strerror", None) or f"it is damaged: {' '.join(str(error).split())}"
         raise UnreadablePicture(name or file, reason) from error
-
-
-def _read_picture(path: str | Path, framing: Framing) -> np.ndarray:
-    if (pixels := _bare_jpeg(path, framing.size)) is not None:
-        return pixels
-    with opened(path) as picture:
-        return framed(picture, framing)
-
-
-def _bare_jpeg(path: str | Path, size: int) -> np.ndarray | None:
-    """The pixels of a ready-sized JPEG as benchmarks ship them, or None for any other file.
-
-    It goes straight to Pillow's decoder, because opening so small a file costs as much as decoding it.
-    """
-    try:
-        with open(path, "rb", buffering=0) as file:
-            head = file.read(2**14)
-            if not (found := BARE_JPEG.match(head)) or struct.unpack(">HH", found["size"]) != (size, size):
-                return None
-            return np.asarray(Image.frombytes("RGB", (size, size), head + file.read(), "jpeg", "RGB", ""))
-    except (OSError, ValueError):
-        return None  # the ordinary way will name the fault
 
 
 def _orientation(picture: Image.Image) -> int:

@@ -54,7 +54,7 @@ def _threads(count: int) -> Iterator[Executor]:
 def _processes(count: int, context: Any) -> Iterator[Executor]:
     stop = context.RawValue("b", 0)
     with ProcessPoolExecutor(
-        count, context, _start_worker, (os.getpid(), stop, decoding_memory.Budget(context))
+        count, context, _start_worker, (os.getpid(), stop, decoding_memory.MemoryBudget(context))
     ) as pool:
         try:
             yield pool
@@ -68,7 +68,7 @@ def _processes(count: int, context: Any) -> Iterator[Executor]:
             raise
 
 
-def _start_worker(parent: int, stop: Any, budget: decoding_memory.Budget) -> None:
+def _start_worker(parent: int, stop: Any, budget: decoding_memory.MemoryBudget) -> None:
     def watch_parent() -> None:
         while os.getppid() == parent and not stop.value:
             time.sleep(0.1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipelines.errors import some_of
 
-MOST_WEAK_CLASSES = 50
+MOST_WEAK_CLASSES, CONFIDENCE_BINS = 50, 10
 
 
 @functools.lru_cache(4096)
@@ -54,6 +54,45 @@ def accuracy_figures(truth: np.ndarray, predicted: np.ndarray, classes: Sequence
                 "taken_for": classes[_commonest(predicted[(truth == label) & (predicted != label)])],
             }
             for label in weak[:MOST_WEAK_CLASSES]
+        ],
+    }
+
+
+def class_figures(truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
+    """Each class's precision and recall, which are None without a picture, and the confusion matrix."""
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, (truth, predicted), 1)
+
+    def share(name: str, right: int, count: int) -> dict[str, Any]:
+        figures = accuracy_of(right, count) if count else {}
+        return {name: figures.get("accuracy"), f"{name}_interval": figures.get("interval")}
+
+    counts = np.stack([confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)], axis=1).tolist()
+    per_class = {
+        name: {
+            "pictures": own,
+            "predicted": taken,
+            **share("precision", right, taken),
+            **share("recall", right, own),
+        }
+        for name, (right, own, taken) in zip(classes, counts, strict=True)
+    }
+    return {"per_class": per_class, "confusion": confusion.tolist()}
+
+
+def calibration_figures(confidences: np.ndarray, right: np.ndarray) -> dict[str, Any]:
+    """The accuracy in each tenth of confidence, and its mean gap from the confidence (Guo et al., 2017)."""
+    bins = np.minimum((confidences * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
+    return {
+        "error": round(float(100 * np.abs(np.bincount(bins, confidences - right)).sum() / len(right)), 2),
+        "bins": [
+            {
+                "range": [100 * edge // CONFIDENCE_BINS for edge in (number, number + 1)],
+                "pictures": int(np.sum(bins == number)),
+                "confidence": round(100 * float(confidences[bins == number].mean()), 2),
+                **accuracy_of(int(right[bins == number].sum()), int(np.sum(bins == number))),
+            }
+            for number in np.unique(bins).tolist()
         ],
     }
 

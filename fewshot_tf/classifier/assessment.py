@@ -8,7 +8,7 @@ import numpy as np
 
 from fewshot_tf.classifier.accuracy import accuracy_figures, accuracy_of, accuracy_warnings
 from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.learning import Lesson
+from fewshot_tf.classifier.learning import HeadFit
 from fewshot_tf.classifier.settings import LEAST_TO_ESTIMATE
 from fewshot_tf.classifier.validation import Trial
 from pipelines.errors import some_of
@@ -20,12 +20,16 @@ MOST_CONFUSIONS = 50
 
 
 def assess(
-    lesson: Lesson, features: np.ndarray, labels: np.ndarray, examples: Sequence[Example], classes: list[str]
+    head_fit: HeadFit,
+    features: np.ndarray,
+    labels: np.ndarray,
+    examples: Sequence[Example],
+    classes: list[str],
 ) -> dict[str, Any]:
     """Plain data for JSON. Accuracies are in per cent, and None where too few examples were held out."""
-    truth = labels[lesson.held_out]
-    trial = next((trial for trial in lesson.trials if trial.choice == lesson.choice), None)
-    twins = float(np.mean(np.bincount(lesson.groups)[lesson.groups] > 1))
+    truth = labels[head_fit.held_out]
+    trial = next((trial for trial in head_fit.trials if trial.choice == head_fit.choice), None)
+    twins = float(np.mean(np.bincount(head_fit.groups)[head_fit.groups] > 1))
     optimistic = twins >= ONE_SHOOT_SHARE
     estimate = _estimate(trial, truth, classes)
     warnings = _warnings(labels, classes, trial is not None, twins if optimistic else 0)
@@ -34,13 +38,15 @@ def assess(
     return {
         "classes": len(classes),
         "examples": len(examples),
-        "head": lesson.choice._asdict(),
+        "head": head_fit.choice._asdict(),
         **estimate,
         "held_out": len(truth),
         "optimistic": optimistic,
         "confused": _confusions(trial, truth, classes) if trial else [],
-        "flagged": _flagged(lesson, features, labels, examples, classes),
-        "tried": [{**other.choice._asdict(), "accuracy": _accuracy(other, truth)} for other in lesson.trials],
+        "flagged": _flagged(head_fit, features, labels, examples, classes),
+        "tried": [
+            {**other.choice._asdict(), "accuracy": _accuracy(other, truth)} for other in head_fit.trials
+        ],
         "warnings": warnings,
     }
 
@@ -68,20 +74,24 @@ def _confusions(trial: Trial, truth: np.ndarray, classes: list[str]) -> list[dic
 
 
 def _flagged(
-    lesson: Lesson, features: np.ndarray, labels: np.ndarray, examples: Sequence[Example], classes: list[str]
+    head_fit: HeadFit,
+    features: np.ndarray,
+    labels: np.ndarray,
+    examples: Sequence[Example],
+    classes: list[str],
 ) -> list[dict[str, Any]]:
     """Each example once, for its weightiest reason; the most doubted first."""
-    doubts, copies = lesson.doubts, defaultdict(list)
+    quality, copies = head_fit.quality, defaultdict(list)
     for place, example in enumerate(examples):
         copies[example.digest].append(labels[place])
-    suspects = doubts.suspects(labels)
-    own_cosines, rival_cosines = _cosines(features, labels, doubts.trust, doubts.likeliest)
+    suspects = quality.suspects(labels)
+    own_cosines, rival_cosines = _cosines(features, labels, quality.trust, quality.likeliest)
     floor, flagged = _lowest_usual(own_cosines), []
-    for place in np.argsort(-doubts.wrong, kind="stable"):
+    for place in np.argsort(-quality.wrong, kind="stable"):
         if others := [label for label in copies[examples[place].digest] if label != labels[place]]:
             reason, looks_like = "duplicate", classes[others[0]]
         elif suspects[place] and rival_cosines[place] >= floor:
-            reason, looks_like = "mislabelled", classes[doubts.likeliest[place]]
+            reason, looks_like = "mislabelled", classes[quality.likeliest[place]]
         elif suspects[place] or own_cosines[place] < floor:
             reason, looks_like = "unrepresentative", None
         else:
@@ -92,7 +102,7 @@ def _flagged(
                 "label": classes[labels[place]],
                 "reason": reason,
                 "looks_like": looks_like,
-                "doubt": round(float(doubts.wrong[place]), 3),
+                "doubt": round(float(quality.wrong[place]), 3),
             }
         )
     return flagged

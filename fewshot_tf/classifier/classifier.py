@@ -2,29 +2,36 @@
 
 import copy
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewshot_tf.classifier import folder
 from fewshot_tf.classifier.examples import (
+    Example,
     Examples,
+    Labelled,
     Labels,
     check_counts,
     list_examples,
+    places_of,
     read_examples,
     warn_if_not_cropped,
 )
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
+from fewshot_tf.classifier.folder import load_fitted, save_fitted
 from fewshot_tf.classifier.inputs import Pictures, is_one_picture, named_pictures
+from fewshot_tf.classifier.labels import label_text
 from fewshot_tf.classifier.prediction import Prediction
+from fewshot_tf.classifier.scoring import STRANGER, pictures_to_score
 from fewshot_tf.classifier.settings import AUTO, HEAD_NAMES
 from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
 from fewshot_tf.classifier.splits import learnable, report_on_splits
-from pipelines.errors import unknown_name
+from pipelines.errors import some_of, unknown_name
 from pipelines.pictures import UnreadablePicture
+from pipelines.progress import log
 from pipelines.sources.spellings import warn_of_doubtful_labels
 
 if TYPE_CHECKING:
@@ -39,7 +46,7 @@ class Classifier:
     """Labels pictures after a few examples of each class. Make one with `fit` or `load`.
 
     A picture is a path, a Pillow image, an array `[rows, columns, 3]` or a file's bytes. Input that the
-    caller can mend raises `UserError`.
+    caller can mend raises `UserError`. It can be pickled.
 
     Example:
         >>> from fewshot_tf import Classifier
@@ -72,7 +79,8 @@ class Classifier:
             examples: a folder of class folders, a table or a zip; a mapping of label to pictures; or
                 pictures, with `labels`.
             labels: one for each picture, as text, numbers, bytes, tensors or one-hot rows.
-            backbone: "dinov2-small", "resnet18", or a run folder from `train`.
+            backbone: "dinov2-small", "resnet18", a run folder from `train`, or "pkg.module:function"
+                for a function of yours that returns a Keras model.
             init: a folder with the pretrained backbone's `model.safetensors`, in place of the model hub.
             size: the side of the backbone's input. By default it follows the examples' size.
             crop: the share of a picture's short side that is kept.
@@ -139,6 +147,20 @@ class Classifier:
         return list(self._fitted.classes)
 
     @property
+    def examples(self) -> list[tuple[str, str]]:
+        """What it has learnt from.
+
+        Returns:
+            Each example's name (its path, or `<picture N>`) and class, class by class.
+
+        Example:
+            >>> Classifier.fit("photos", backbone="runs/melr").examples[0][1]
+            'cats'
+        """
+        shown = dict(zip(self._fitted.own_classes, self.classes, strict=True))
+        return [(example.name, shown[example.label]) for example in self._fitted.examples]
+
+    @property
     def report(self) -> dict[str, Any]:
         """How good the classifier is, and which examples to look at.
 
@@ -197,6 +219,57 @@ class Classifier:
         answers = self._fitted.answers(named_pictures(pictures), strictness_of(unknown))
         return (answer.prediction for answer in answers)
 
+    def predict_proba(self, pictures: Pictures) -> np.ndarray:
+        """Each class's probability, given that the picture shows one of the classes.
+
+        Args:
+            pictures: as for `predict`. One that cannot be read raises `UserError`.
+
+        Returns:
+            float32 `[pictures, classes]`, with the columns in the order of `classes`.
+
+        Example:
+            >>> Classifier.fit("photos", backbone="runs/melr").predict_proba(["new.jpg"]).shape
+            (1, 2)
+        """
+        return self._fitted.decide(self.embed(pictures), 0.0).probabilities.numpy()
+
+    def embed(self, pictures: Pictures) -> np.ndarray:
+        """The backbone's features, as the command `embed` writes them.
+
+        Args:
+            pictures: as for `predict`. One that cannot be read raises `UserError`.
+
+        Returns:
+            float32 `[pictures, dim]`.
+
+        Example:
+            >>> len(Classifier.fit("photos", backbone="runs/melr").embed(["new.jpg"]))
+            1
+        """
+        return self._fitted.encoder.embed_all(list(named_pictures(pictures)))
+
+    def score(self, examples: Examples, labels: Labels = None) -> float:
+        """The share of labelled pictures whose likeliest class is theirs. `evaluate` says much more.
+
+        Args:
+            examples: as for `fit`. Where the source has a test part, only that is scored.
+            labels: as for `add`. A picture of a class that the classifier lacks counts as wrong.
+
+        Returns:
+            The accuracy, from 0 to 1, as in scikit-learn.
+
+        Example:
+            >>> Classifier.fit("photos", backbone="runs/melr").score("photos") > 0.5
+            True
+        """
+        tests = pictures_to_score(list_examples(examples, labels))
+        truth = [self._fitted.class_numbers.get(one.label, STRANGER) for one in tests]
+        if strangers := sorted({one.label for one in tests} - set(self._fitted.class_numbers)):
+            log.warning("These are no classes of the classifier, and count as wrong: %s.", some_of(strangers))
+        features = self._fitted.encoder.embed_all([one.named for one in tests])
+        return float(np.mean(self._fitted.decide(features, 0.0).likeliest.numpy() == truth))
+
     def add(
         self, examples: Examples, labels: Labels = None, *, skip_unreadable: bool = False
     ) -> "Classifier":
@@ -216,22 +289,67 @@ class Classifier:
             ['cats', 'dogs', 'rabbits']
         """
         old = self._fitted
-        # A label that was copied from a prediction names the same class as the user's own spelling.
-        old_labels = dict.fromkeys(example.label for example in old.examples)
-        own = {shown.strip(): label for shown, label in zip(old.classes, old_labels, strict=True)}
-        listed = [
-            one._replace(label=own.get(one.label, one.label)) for one in list_examples(examples, labels)
-        ]
-        warn_of_doubtful_labels({*old_labels, *(one.label for one in listed)})
+        listed = [one._replace(label=self._own(one.label)) for one in list_examples(examples, labels)]
+        warn_of_doubtful_labels({*old.own_classes, *(one.label for one in listed)})
         to_learn = learnable(listed)
         check_counts([one.label for one in old.examples] + [one.label for one in to_learn])
         read = read_examples(to_learn, old.encoder.framing, skip_unreadable, old.examples)
         features, embedded = old.encoder.embed_examples(read)
         everything = [*old.examples, *(example for example, _ in read)]
-        fitted = old.learn(old.encoder, everything, np.vstack([old.features, features]), old.head, embedded)
-        fitted.report.update(report_on_splits(fitted, listed))
-        self._fitted = fitted
-        return self
+        return self._relearn(everything, np.vstack([old.features, features]), embedded, listed)
+
+    def rename(self, old: Any, new: Any) -> "Classifier":
+        """Give a class another name. If that is a class's already, the two are merged.
+
+        Args:
+            old: the class.
+            new: its new name.
+
+        Returns:
+            This classifier, changed.
+
+        Example:
+            >>> Classifier.fit("photos", backbone="runs/melr").rename("cats", "kittens").classes
+            ['dogs', 'kittens']
+        """
+        old, new = self._existing(old), self._own(label_text(new, "The new name"))
+        return self._relabel([new if one.label == old else one.label for one in self._fitted.examples])
+
+    def remove(self, label: Any) -> "Classifier":
+        """Forget a class and its examples.
+
+        Args:
+            label: the class. At least two must remain.
+
+        Returns:
+            This classifier, changed.
+
+        Example:
+            >>> Classifier.fit("photos", backbone="runs/melr").add("new.jpg", "owls").remove("cats").classes
+            ['dogs', 'owls']
+        """
+        label = self._existing(label)
+        return self._relabel([None if one.label == label else one.label for one in self._fitted.examples])
+
+    def relabel(self, example: Place | int, label: Any) -> "Classifier":
+        """Move one example to another class, old or new. Its picture is not needed.
+
+        Args:
+            example: its name, as `report` and `nearest_example` give it, or its place in `examples`.
+            label: its class, or None to forget it.
+
+        Returns:
+            This classifier, changed.
+
+        Example:
+            >>> classifier = Classifier.fit("photos", backbone="runs/melr")
+            >>> classifier.relabel(classifier.examples[0][0], "owls").classes
+            ['cats', 'dogs', 'owls']
+        """
+        labels: list[str | None] = [one.label for one in self._fitted.examples]
+        for place in places_of(example, self._fitted.examples):
+            labels[place] = None if label is None else self._own(label_text(label, "The label"))
+        return self._relabel(labels)
 
     def save(self, path: Place) -> None:
         """Write a folder that can be moved anywhere, and that `load` and the commands read.
@@ -242,19 +360,51 @@ class Classifier:
         Example:
             >>> Classifier.fit("photos", backbone="runs/melr").save("pets")
         """
-        folder.write_classifier(Path(path).expanduser(), *self._fitted.stored())
+        save_fitted(self._fitted, Path(path).expanduser())
 
     def __repr__(self) -> str:
         return "<Classifier: {classes} classes, {examples} examples, {backbone}>".format(
             **self._fitted.report
         )
 
+    def __getstate__(self) -> dict[str, bytes]:
+        """The files that `save` writes, so that a pickle has their version."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(scratch)
+            return {file.name: file.read_bytes() for file in Path(scratch).glob("[!.]*")}
 
-def load_fitted(path: Path) -> "Fitted":
-    description = folder.read_description(path)
-    with folder.damage_as_user_error(path):
-        arrays = folder.read_arrays(path, description)
+    def __setstate__(self, files: dict[str, bytes]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in files.items():
+                Path(scratch, name).write_bytes(content)
+            self._fitted = load_fitted(Path(scratch))
 
-        from fewshot_tf.classifier.fitted import Fitted
+    def _own(self, label: str) -> str:
+        """The user's spelling of a class, which a label that was copied from a prediction may not have."""
+        number = self._fitted.class_numbers.get(label)
+        return label if number is None else self._fitted.own_classes[number]
 
-        return Fitted.from_stored(description, arrays)
+    def _existing(self, label: Any) -> str:
+        if (text := label_text(label, "The class")) not in self._fitted.class_numbers:
+            raise unknown_name("class", text, self.classes)
+        return self._own(text)
+
+    def _relabel(self, labels: Sequence[str | None]) -> "Classifier":
+        """None drops an example. So does becoming a copy of another in its class, which would count twice."""
+        old = self._fitted.examples
+        kept = list({(label, old[n].digest): n for n, label in enumerate(labels) if label}.values())
+        examples = [old[n]._replace(label=str(labels[n])) for n in kept]
+        check_counts([example.label for example in examples])
+        return self._relearn(examples, self._fitted.features[kept])
+
+    def _relearn(
+        self,
+        examples: Sequence[Example],
+        features: np.ndarray,
+        embedded: int = 0,
+        listed: Sequence[Labelled] = (),
+    ) -> "Classifier":
+        fitted = self._fitted.relearn(examples, features, embedded)
+        fitted.report.update(report_on_splits(fitted, listed))
+        self._fitted = fitted
+        return self

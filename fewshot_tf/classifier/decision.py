@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.classifier.familiarity import UNKNOWN, familiarity
-from fewshot_tf.classifier.learning import Rule
-from fewshot_tf.methods.model import FewShotModel
+from fewshot_tf.classifier.learning import DecisionRule
 
 
 class Decision(NamedTuple):
@@ -21,19 +19,7 @@ class Decision(NamedTuple):
     known: tf.Tensor
 
 
-def represent(model: FewShotModel, features: tf.Tensor, examples: np.ndarray) -> tf.Tensor:
-    """The backbone's features as the head sees them: centred on the run's training mean, at unit length.
-
-    With an attention block, each picture first attends to the examples, and never to another picture.
-    """
-    rows = tf.concat([model.head.centre.value[None], features], axis=0)
-    if model.attention:
-        keys, mask = tf.constant(examples)[None, None], tf.ones([1, len(examples)])
-        rows = model.attention.attend(rows[None, None], keys, mask)[0][0, 0]
-    return tf.math.l2_normalize(rows[1:] - rows[:1], axis=1)
-
-
-def decide(rule: Rule, represented: tf.Tensor, strictness: float) -> Decision:
+def decide(rule: DecisionRule, represented: tf.Tensor, strictness: float) -> Decision:
     probabilities = tf.nn.softmax(tf.matmul(represented, rule.kernel) + rule.bias)
     likeliest, confidences = tf.argmax(probabilities, axis=1), tf.reduce_max(probabilities, axis=1)
     cosines = tf.reduce_sum(represented * tf.gather(rule.prototypes, likeliest), axis=1)

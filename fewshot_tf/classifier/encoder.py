@@ -1,37 +1,33 @@
-"""Pictures to features, through a frozen backbone and a cache."""
+"""Pictures to features, through a frozen backbone and the cache."""
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.backbones.torch_weights import torch_weights
-from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.inputs import Named, read_in_batches
-from fewshot_tf.classifier.source import Source
-from fewshot_tf.evaluation.features import embedding_key
+from fewshot_tf.classifier.examples import Example, pixel_digest
+from fewshot_tf.classifier.inputs import Named, Read, read_in_batches
+from fewshot_tf.classifier.source import BackboneSource
+from fewshot_tf.evaluation.features import EmbeddingGraph, FeatureCache
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.methods.model_file import load_model
-from pipelines.errors import UserError
+from fewshot_tf.methods.model_file import load_model, plain_copy
 from pipelines.pictures import UnreadablePicture
-from pipelines.progress import log, progress_bar
-from pipelines.storage import cache_folder, replacing
-
-PIXELS_AT_ONCE = 8 * 224 * 224
+from pipelines.progress import progress_bar
 
 
 class Encoder:
     def __init__(self, model: FewShotModel) -> None:
-        self.model, self.framing = model, model.framing
-        shape = [None, self.framing.size, self.framing.size, 3]
-        self._graph = tf.function(model.embed, [tf.TensorSpec(shape, tf.uint8)], autograph=False)
+        self.model, self.framing, self._graph = model, model.framing, EmbeddingGraph(model)
 
     @classmethod
-    def of(cls, source: Source) -> "Encoder":
+    def of(cls, source: BackboneSource) -> "Encoder":
         if source.run:
             return cls(load_model(source.run))
+        if source.layer is not None:
+            parts = {"backbone": source.layer, "size": source.spec.size, "crop": source.spec.crop}
+            return cls(plain_copy(FewShotModel(source.spec, **parts)))  # so what cannot be loaded fails now
         model = FewShotModel(source.spec)
         if source.weights:
             with torch_weights(source.weights, source.spec.backbone) as weights:
@@ -40,45 +36,63 @@ class Encoder:
             model.backbone.load_pretrained()
         return cls(model)
 
+    @functools.cached_property
+    def cache(self) -> FeatureCache:
+        """A picture's row stands there under its `pixel_digest`."""
+        return FeatureCache(self.model)
+
     def embed(self, pictures: np.ndarray) -> np.ndarray:
-        """uint8 `[count, size, size, 3]` to `[count, dim]`."""
-        if len(pictures) == 1 and not self._graph.experimental_get_tracing_count():
+        """uint8 `[count, size, size, 3]` to `[count, dim]`, without the cache."""
+        if len(pictures) == 1 and not self._graph.is_built:
             return self.model.embed(tf.constant(pictures)).numpy()  # sooner than building the graph
-        step = max(1, PIXELS_AT_ONCE // self.framing.size**2)
-        return np.concatenate([self._graph(pictures[n : n + step]) for n in range(0, len(pictures), step)])
+        return self._graph(pictures)
+
+    def embed_batch(self, reads: Sequence[Read], keep_all: bool = False) -> np.ndarray:
+        """Through the cache. Pictures in memory may be an endless stream, so only files' rows are kept."""
+        if unreadable := next((read for read in reads if read.fault), None):
+            raise UnreadablePicture(unreadable.name, str(unreadable.fault))
+        pixels = np.stack([read.pixels for read in reads])  # type: ignore[misc]
+        features, new = self.recall(digests := [pixel_digest(picture) for picture in pixels])
+        if new:
+            features[new] = self.embed(pixels[new])
+        for place in new:
+            if keep_all or reads[place].is_file:
+                self.cache.store(digests[place], features[place])
+        return features
 
     def embed_examples(self, examples: Sequence[tuple[Example, Named]]) -> tuple[np.ndarray, int]:
         """Their features, and how many were not in the cache. An interrupted call loses one batch."""
-        features = np.empty((len(examples), self.model.dim), np.float32)
-        new = [n for n, (example, _) in enumerate(examples) if not self._recall(example.digest, features[n])]
-        places, can_cache = iter(new), True
-        with progress_bar("Embedding", len(new), "picture") as bar:
-            for batch in read_in_batches((examples[n][1] for n in new), self.framing):
-                if changed := next((read for read in batch if read.fault), None):
-                    raise UnreadablePicture(changed.name, str(changed.fault))
-                for row in self.embed(np.stack([read.pixels for read in batch])):  # type: ignore[misc]
-                    features[place := next(places)] = row
-                    can_cache = can_cache and self._remember(examples[place][0].digest, row)
-                bar.update(len(batch))
+        features, new = self.recall([example.digest for example, _ in examples])
+        if new:
+            features[new] = self.embed_all([examples[place][1] for place in new], keep_all=True)
         return features, len(new)
 
-    @functools.cached_property
-    def _cache(self) -> Path:
-        """One folder for each set of weights and preprocessing, with a file for each picture."""
-        return cache_folder("embeddings") / embedding_key(self.model)[:24]
+    def embed_all(self, pictures: Sequence[Named], keep_all: bool = False) -> np.ndarray:
+        """A row for each picture. One that cannot be read raises `UserError`."""
+        rows = [np.zeros((0, self.model.dim), np.float32)]
+        with progress_bar("Embedding", len(pictures), "picture") as bar:
+            for batch in read_in_batches(pictures, self.framing):
+                rows.append(self.embed_batch(batch, keep_all))
+                bar.update(len(batch))
+        return np.concatenate(rows)
 
-    def _recall(self, digest: str, into: np.ndarray) -> bool:
-        try:
-            into[:] = np.load(self._cache / f"{digest}.npy").reshape(into.shape)
-        except (OSError, ValueError, EOFError):
-            return False
-        return bool(np.isfinite(into).all())
+    def directions(self, features: np.ndarray) -> np.ndarray:
+        """Unit rows whose cosines say how alike two pictures are, before there is any label."""
+        centred = features - self.model.head.centre.numpy()
+        return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
 
-    def _remember(self, digest: str, row: np.ndarray) -> bool:
-        try:
-            with replacing(self._cache / f"{digest}.npy") as partial:
-                np.save(partial, row)
-        except UserError:
-            log.warning("%s cannot be written, so the next fit embeds these pictures again.", self._cache)
-            return False
-        return True
+    def local_features(self, pixels: np.ndarray) -> np.ndarray | None:
+        """What each place of one framed picture shows, `[rows, columns, dim]`, in `embed`'s terms.
+
+        None if the backbone keeps no places.
+        """
+        maps = self.model.embedding.maps(tf.constant(pixels[None]))[0].numpy()
+        return maps if len(maps) > 1 and maps.shape[2] == self.model.dim else None
+
+    def recall(self, digests: Sequence[str]) -> tuple[np.ndarray, list[int]]:
+        """The cache's rows for these pictures, and the places of those that it lacks."""
+        features = np.full((len(digests), self.model.dim), np.nan, np.float32)
+        for row, digest in zip(features, digests, strict=True):
+            if (stored := self.cache.load(digest)) is not None and stored.shape == row.shape:
+                row[:] = stored
+        return features, np.flatnonzero(~np.isfinite(features).all(axis=1)).tolist()

@@ -1,6 +1,7 @@
 """The labelled pictures that a classifier learns from. All are checked before any is embedded."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,6 +106,23 @@ def warn_if_not_cropped(listed: Sequence[Labelled], framing: Framing) -> None:
             "framed. Crop them yourself, or choose another `size`.",
             *(count, len(listed), framing.size, framing.size),
         )
+
+
+def places_of(example: str | os.PathLike[str] | int, examples: Sequence[Example]) -> list[int]:
+    """Where an example stands, from its name or its place. A picture that is in two classes stands twice."""
+    if isinstance(example, int | np.integer):
+        if not 0 <= example < len(examples):
+            raise UserError(f"There is no example {example}. They count from 0 to {len(examples) - 1}.")
+        return [int(example)]
+    if not is_path(example):
+        raise UserError("Give an example by its name or its place, as `examples` lists them.")
+    name, names = portable(os.fspath(example)), [one.name for one in examples]
+    places = [n for n, own in enumerate(names) if os.path.abspath(own) == os.path.abspath(name)]
+    if not places:
+        raise UserError(f"No example is called {name}. Their names are like {some_of(names, 3)}.")
+    if len({examples[n].digest for n in places}) > 1:
+        raise UserError(f"{len(places)} examples are called {name}. Give its place in `examples`.")
+    return places
 
 
 def pixel_digest(pixels: np.ndarray) -> str:

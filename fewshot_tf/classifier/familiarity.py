@@ -51,7 +51,7 @@ _CENTRED_FEATURES = Cosines(0.5, 0.95, Spread(0.70, 0.12), Spread(0.50, 0.20))
 
 
 def cosines_of(backbone: str, centred: bool) -> Cosines:
-    return _CENTRED_FEATURES if centred else _COSINES[backbone]
+    return _CENTRED_FEATURES if centred else _COSINES.get(backbone, _COSINES["resnet18"])
 
 
 def strictness_of(unknown: object) -> float:

@@ -9,13 +9,15 @@ import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.classifier.assessment import assess
-from fewshot_tf.classifier.decision import decide, represent, served_outputs
+from fewshot_tf.classifier.decision import Decision, decide, served_outputs
 from fewshot_tf.classifier.encoder import Encoder
 from fewshot_tf.classifier.examples import Example
 from fewshot_tf.classifier.familiarity import UNKNOWN, Spread, cosines_of
+from fewshot_tf.classifier.heads import HeadChoice
 from fewshot_tf.classifier.inputs import Named, Read, read_in_batches
-from fewshot_tf.classifier.learning import Rule, learn
+from fewshot_tf.classifier.learning import DecisionRule, learn
 from fewshot_tf.classifier.prediction import RUNNERS_UP, Answer, Prediction, shown_labels
+from fewshot_tf.classifier.representation import Representation
 from fewshot_tf.methods.model import FewShotModel
 
 RULE_ARRAYS = ("kernel", "bias", "prototypes")
@@ -26,39 +28,56 @@ class Fitted:
     encoder: Encoder
     examples: Sequence[Example]
     features: np.ndarray
-    """The backbone's, `[examples, dim]`. They let classes be added when the photos are gone."""
-    head: str
+    """The backbone's, `[examples, dim]`. They let classes be changed when the photos are gone."""
+    head: str | HeadChoice
     """As it was asked for, so perhaps "auto"."""
-    rule: Rule
+    rule: DecisionRule
     report: dict[str, Any]
+    plain_attention: bool = False
+    """As for `Representation`."""
 
     @classmethod
     def learn(
-        cls, encoder: Encoder, examples: Sequence[Example], features: np.ndarray, head: str, embedded: int
+        cls,
+        encoder: Encoder,
+        examples: Sequence[Example],
+        features: np.ndarray,
+        head: str | HeadChoice,
+        embedded: int,
+        plain_attention: bool = False,
     ) -> "Fitted":
         # One order, so that the result does not depend on the order in which examples were given.
         order = sorted(range(len(examples)), key=lambda n: (examples[n].label, examples[n].digest))
         examples, features, model = [examples[n] for n in order], features[order], encoder.model
-        numbers = {label: n for n, label in enumerate(_own_classes(examples))}
-        labels = np.array([numbers[example.label] for example in examples])
-        represented = represent(model, features, features).numpy()
-        cosines = cosines_of(model.spec.backbone, centred=model.head.centre.numpy().any())
-        lesson = learn(represented, labels, cosines, head)
+        labels = _numbered(examples)
+        representation = Representation(model, features, labels, plain_attention)
+        represented = representation.of_pictures(features).numpy()
+        backbone = model.spec.backbone if model.spec else model.backbone.name
+        cosines = cosines_of(backbone, centred=model.head.centre.numpy().any())
+        with_support = representation.with_support if representation.treats_examples_apart else None
+        head_fit = learn(represented, labels, cosines, head, with_support)
         report = {
-            "backbone": model.spec.backbone,
-            "size": model.spec.size,
-            "attention": model.attention is not None,
+            "backbone": backbone,
+            "size": model.framing.size,
+            "attention": representation.attention is not None,
             "embedded": embedded,
-            **assess(lesson, represented, labels, examples, shown_labels(numbers)),
+            **assess(head_fit, represented, labels, examples, shown_labels(_own_classes(examples))),
         }
-        if model.gate:
-            report["warnings"].append("The run's gate reads whole episodes, so the classifier leaves it out.")
-        return cls(encoder, examples, features, head, lesson.rule, report)
+        report["warnings"] += [
+            f"The run's {adapter.name} reads whole episodes, so the classifier leaves it out."
+            for adapter in model.adapters
+            if adapter is not representation.attention
+        ]
+        return cls(encoder, examples, features, head, head_fit.rule, report, plain_attention)
+
+    def relearn(self, examples: Sequence[Example], features: np.ndarray, embedded: int = 0) -> "Fitted":
+        """The same kind of classifier, of other examples."""
+        return self.learn(self.encoder, examples, features, self.head, embedded, self.plain_attention)
 
     @classmethod
-    def from_stored(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Fitted":
-        model = FewShotModel.from_config(description["model"])
-        model.restore({name.removeprefix("model/"): array for name, array in arrays.items()})
+    def from_stored(
+        cls, description: dict[str, Any], arrays: dict[str, np.ndarray], model: FewShotModel
+    ) -> "Fitted":
         thumbnails = np.split(arrays["thumbnails"], arrays["thumbnail_ends"][:-1])
         examples = [
             Example(example["label"], example["name"], example["digest"], thumbnail.tobytes())
@@ -66,23 +85,26 @@ class Fitted:
         ]
         if len(_own_classes(examples)) != len(arrays["bias"]):
             raise ValueError("the examples' labels do not match the head")
-        rule = Rule(
+        rule = DecisionRule(
             **{name: arrays[name] for name in RULE_ARRAYS}, spread=Spread(**description["familiarity"])
         )
-        return cls(
-            Encoder(model), examples, arrays["features"], description["head"], rule, description["report"]
+        head, report, plain = (
+            description["head"],
+            description["report"],
+            description.get("plain_attention", True),
         )
+        return cls(Encoder(model), examples, arrays["features"], head, rule, report, plain)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """All but the encoder's model."""
         description = {
             "report": self.report,
             "head": self.head,
+            "plain_attention": self.plain_attention,
             "familiarity": self.rule.spread._asdict(),
-            "model": self.encoder.model.get_config(),
             "examples": [{"label": e.label, "name": e.name, "digest": e.digest} for e in self.examples],
         }
         return description, {
-            **{f"model/{name}": array for name, array in self.encoder.model.snapshot().items()},
             **{name: getattr(self.rule, name) for name in RULE_ARRAYS},
             "features": self.features,
             "thumbnails": np.frombuffer(b"".join(example.thumbnail for example in self.examples), np.uint8),
@@ -90,8 +112,29 @@ class Fitted:
         }
 
     @functools.cached_property
+    def own_classes(self) -> list[str]:
+        """As the user spelt them, in the order of the head's columns."""
+        return _own_classes(self.examples)
+
+    @functools.cached_property
     def classes(self) -> list[str]:
-        return list(self._shown.values())
+        """As answers spell them."""
+        return shown_labels(self.own_classes)
+
+    @functools.cached_property
+    def class_numbers(self) -> dict[str, int]:
+        """By either spelling, since a label may have been copied from a prediction."""
+        return {name.strip(): n for names in (self.classes, self.own_classes) for n, name in enumerate(names)}
+
+    def represent(self, features: tf.Tensor) -> tf.Tensor:
+        """New pictures' features as the head sees them."""
+        return self._representation.of_pictures(features)
+
+    def decide(self, features: tf.Tensor, strictness: float) -> Decision:
+        return decide(self.rule, self.represent(features), strictness)
+
+    def served(self, features: tf.Tensor, strictness: float) -> dict[str, tf.Tensor]:
+        return served_outputs(self.decide(features, strictness), self.classes)
 
     def answers(self, pictures: Iterable[Named], strictness: float) -> Iterator[Answer]:
         """In the pictures' order, holding one batch at a time."""
@@ -100,22 +143,18 @@ class Fitted:
             for read in batch:
                 yield Answer(Prediction(read.name, error=read.fault)) if read.fault else next(answers)
 
-    def served(self, features: tf.Tensor, strictness: float) -> dict[str, tf.Tensor]:
-        represented = represent(self.encoder.model, features, self.features)
-        return served_outputs(decide(self.rule, represented, strictness), self.classes)
-
     @functools.cached_property
-    def _shown(self) -> dict[str, str]:
-        own = _own_classes(self.examples)
-        return dict(zip(own, shown_labels(own), strict=True))
+    def _representation(self) -> Representation:
+        return Representation(
+            self.encoder.model, self.features, _numbered(self.examples), self.plain_attention
+        )
 
     @functools.cached_property
     def _represented(self) -> np.ndarray:
-        return represent(self.encoder.model, self.features, self.features).numpy()
+        return self.represent(self.features).numpy()
 
     def _answer_readable(self, reads: list[Read], strictness: float) -> Iterator[Answer]:
-        features = self.encoder.embed(np.stack([read.pixels for read in reads]))  # type: ignore[misc]
-        represented = represent(self.encoder.model, features, self.features)
+        represented = self.represent(self.encoder.embed_batch(reads))
         decision = [part.numpy() for part in decide(self.rule, represented, strictness)]
         # In TensorFlow, since NumPy's threads would spin on the cores that the next batch needs.
         nearest = tf.argmax(tf.matmul(represented, self._represented, transpose_b=True), axis=1).numpy()
@@ -132,11 +171,15 @@ class Fitted:
                 familiarity=float(familiarity),
                 runners_up=tuple((self.classes[other], float(probabilities[other])) for other in others),
                 nearest_example=example.name,
-                nearest_label=self._shown[example.label],
+                nearest_label=self.classes[self._representation.labels[place]],
             )
-            yield Answer(prediction, read.pixels, example)
+            yield Answer(prediction, read.pixels, example, int(likeliest))
 
 
 def _own_classes(examples: Sequence[Example]) -> list[str]:
-    """As the user spelt them, in the order of the head's columns."""
     return list(dict.fromkeys(example.label for example in examples))
+
+
+def _numbered(examples: Sequence[Example]) -> np.ndarray:
+    numbers = {label: n for n, label in enumerate(_own_classes(examples))}
+    return np.array([numbers[example.label] for example in examples])

@@ -35,6 +35,7 @@ class Read(NamedTuple):
     pixels: np.ndarray | None
     """uint8 `[size, size, 3]`, or None with a fault."""
     fault: str | None = None
+    is_file: bool = False
 
 
 def is_path(given: object) -> bool:
@@ -72,7 +73,7 @@ def read_in_batches(pictures: Iterable[Named], framing: Framing) -> Iterator[lis
 
     def read(named: Named) -> Read:
         try:
-            return Read(named.name, _pixels(named, framing))
+            return Read(named.name, _pixels(named, framing), is_file=isinstance(named.picture, Path))
         except UnreadablePicture as error:
             return Read(named.name, None, error.reason)
 

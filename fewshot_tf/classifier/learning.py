@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fewshot_tf.classifier.doubts import Doubts, doubt_labels
 from fewshot_tf.classifier.familiarity import (
     Cosines,
     Spread,
@@ -13,11 +12,13 @@ from fewshot_tf.classifier.familiarity import (
     expected_spread,
     familiarity,
 )
-from fewshot_tf.classifier.heads import HeadChoice, WeightedExamples
+from fewshot_tf.classifier.heads import HeadChoice, weighted
+from fewshot_tf.classifier.label_quality import LabelQuality, judge_labels
 from fewshot_tf.classifier.settings import AUTO, LEAST_TO_ESTIMATE, PENALTIES
 from fewshot_tf.classifier.validation import (
     NEVER_HELD_OUT,
     Trial,
+    WithSupport,
     assign_folds,
     best_trial,
     cross_validate,
@@ -29,7 +30,7 @@ USUAL_BEST = "whitened"
 UNCALIBRATED_MARGIN = 5.0
 
 
-class Rule(NamedTuple):
+class DecisionRule(NamedTuple):
     """All that deciding needs. Logits are `features @ kernel + bias`."""
 
     kernel: np.ndarray
@@ -38,12 +39,12 @@ class Rule(NamedTuple):
     spread: Spread
 
 
-class Lesson(NamedTuple):
-    """The rule, and what was found on the way to it."""
+class HeadFit(NamedTuple):
+    """A fitted linear head with its cross-validation results."""
 
-    rule: Rule
+    rule: DecisionRule
     choice: HeadChoice
-    doubts: Doubts
+    quality: LabelQuality
     groups: np.ndarray
     held_out: np.ndarray
     """A mask of the examples that were held out in turn."""
@@ -53,36 +54,49 @@ class Lesson(NamedTuple):
 
 # The matrices are small, and on a busy machine threads that wait for each other take many times as long.
 @threadpool_limits.wrap(limits=1)
-def learn(features: np.ndarray, labels: np.ndarray, cosines: Cosines, head: str = AUTO) -> Lesson:
-    """Features are of unit length, `[count, dim]`; labels count from 0."""
+def learn(
+    features: np.ndarray,
+    labels: np.ndarray,
+    cosines: Cosines,
+    head: str | HeadChoice = AUTO,
+    with_support: WithSupport | None = None,
+) -> HeadFit:
+    """Features are of unit length, `[count, dim]`; labels count from 0.
+
+    A `HeadChoice` is taken as it is, which is quick. `with_support` is for features that depend on the fold.
+    """
     features = features.astype(np.float64)
-    doubts = doubt_labels(features, labels)
+    with_support = with_support or (lambda kept: features)
+    quality = judge_labels(features, labels)
     groups = twin_groups(features, labels, cosines.twin)
     folds = assign_folds(labels, groups)
     held_out = folds != NEVER_HELD_OUT
     can_estimate = held_out.sum() >= LEAST_TO_ESTIMATE
-    choices = _choices(head, robust=bool(doubts.suspects(labels).any()))[: None if can_estimate else 1]
-    trials = cross_validate(features, labels, folds, choices) if held_out.any() else []
+    choices = _choices(head, robust=bool(quality.suspects(labels).any()))[: None if can_estimate else 1]
+    trials = cross_validate(with_support, labels, folds, choices) if held_out.any() else []
     best = best_trial(trials) if trials else None
     choice = best.choice if best else choices[0]
 
-    trust = doubts.trust if choice.robust else np.ones(len(labels))
-    linear = WeightedExamples(features, labels, trust).fit(choice.name, choice.penalty)
+    trust = quality.trust if choice.robust else np.ones(len(labels))
+    support = with_support(np.ones(len(labels), bool))
+    linear = choice.fit(weighted(support, labels, trust))
     scale = best.scale if best and can_estimate else _uncalibrated_scale(linear.scores(features))
     familiarities = (
-        _held_out_familiarities(features, labels, trust, folds, best, cosines) if best else np.zeros(0)
+        _held_out_familiarities(with_support, labels, trust, folds, best, cosines) if best else np.zeros(0)
     )
-    rule = Rule(
+    rule = DecisionRule(
         (scale * linear.kernel).astype(np.float32),
         (scale * linear.bias).astype(np.float32),
-        comparable_prototypes(features, labels, trust, cosines).astype(np.float32),
+        comparable_prototypes(support, labels, trust, cosines).astype(np.float32),
         expected_spread(familiarities, cosines),
     )
-    return Lesson(rule, choice, doubts, groups, held_out, trials if can_estimate else [])
+    return HeadFit(rule, choice, quality, groups, held_out, trials if can_estimate else [])
 
 
-def _choices(head: str, robust: bool) -> list[HeadChoice]:
+def _choices(head: str | HeadChoice, robust: bool) -> list[HeadChoice]:
     """The first is kept unless cross-validation speaks against it."""
+    if isinstance(head, HeadChoice):
+        return [head]
     names = sorted(PENALTIES, key=lambda name: name != USUAL_BEST) if head == AUTO else [head]
     ways = (False, True) if robust else (False,)
     return [HeadChoice(name, penalty, way) for way in ways for name in names for penalty in PENALTIES[name]]
@@ -94,7 +108,7 @@ def _uncalibrated_scale(scores: np.ndarray) -> float:
 
 
 def _held_out_familiarities(
-    features: np.ndarray,
+    with_support: WithSupport,
     labels: np.ndarray,
     trust: np.ndarray,
     folds: np.ndarray,
@@ -103,7 +117,7 @@ def _held_out_familiarities(
 ) -> np.ndarray:
     own_folds, to_likeliest = folds[folds != NEVER_HELD_OUT], np.zeros(len(trial.predicted))
     for fold in np.unique(own_folds):
-        kept = folds != fold
+        features = with_support(kept := folds != fold)
         prototypes = comparable_prototypes(features[kept], labels[kept], trust[kept], cosines)
         likeliest = prototypes[trial.predicted[own_folds == fold]]
         to_likeliest[own_folds == fold] = np.sum(features[folds == fold] * likeliest, axis=1)

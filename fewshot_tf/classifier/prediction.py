@@ -14,19 +14,31 @@ RUNNERS_UP = 3
 
 @dataclass(frozen=True)
 class Prediction:
-    """Printed, it reads like `apple (93%)`. A picture that could not be read has only `path` and `error`."""
+    """What `Classifier.predict` says of one picture. Printed, it reads like `apple (93%)`.
+
+    Args:
+        path: the file, or `<picture N>` for the Nth picture of a list.
+        label: a class, or "unknown".
+        confidence: the probability of the likeliest class, given that the picture shows one of the classes.
+        known: whether it seems to show one of them.
+        familiarity: how much it resembles that class. Pictures of something else score near 0.
+        runners_up: the likeliest classes other than `label`, with their probabilities.
+        nearest_example: the name of the example that it most resembles.
+        nearest_label: that example's class.
+        error: why it could not be read. It then has only `path` besides.
+
+    Example:
+        >>> from fewshot_tf import Prediction
+        >>> print(Prediction("new.jpg", "apple", confidence=0.93, known=True))
+        apple (93%)
+    """
 
     path: str
-    """The file, or `<picture N>` for the Nth picture of a list."""
     label: str | None = None
-    """A class, or "unknown"."""
     confidence: float | None = None
-    """The probability of the likeliest class, given that the picture shows one of the classes."""
     known: bool = False
     familiarity: float | None = None
-    """How much the picture resembles that class. Pictures of something else score near 0."""
     runners_up: tuple[tuple[str, float], ...] = ()
-    """The likeliest classes other than `label`, with their probabilities."""
     nearest_example: str | None = None
     nearest_label: str | None = None
     error: str | None = None
@@ -43,6 +55,8 @@ class Answer(NamedTuple):
     prediction: Prediction
     pixels: np.ndarray | None = None
     nearest: Example | None = None
+    likeliest: int = -1
+    """The number of the likeliest class, even for a picture that is called unknown."""
 
 
 def shown_labels(labels: Iterable[str]) -> list[str]:

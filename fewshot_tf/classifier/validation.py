@@ -1,5 +1,6 @@
 """Choosing the head by cross-validation on the examples alone."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from fewshot_tf.classifier.calibration import calibrated_scale
-from fewshot_tf.classifier.doubts import doubt_labels
-from fewshot_tf.classifier.heads import HeadChoice, WeightedExamples
+from fewshot_tf.classifier.heads import HeadChoice, weighted
+from fewshot_tf.classifier.label_quality import judge_labels
 from fewshot_tf.evaluation.statistics import standard_error
 from pipelines.progress import progress_bar
 
 FOLDS, NEVER_HELD_OUT = 5, -1
+WithSupport = Callable[[np.ndarray], np.ndarray]
+"""Every example's features, given a mask of those that are learnt from."""
 
 
 class Trial(NamedTuple):
@@ -49,19 +52,20 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def cross_validate(
-    features: np.ndarray, labels: np.ndarray, folds: np.ndarray, choices: list[HeadChoice]
+    with_support: WithSupport, labels: np.ndarray, folds: np.ndarray, choices: list[HeadChoice]
 ) -> list[Trial]:
     held_out = folds != NEVER_HELD_OUT
     scores = np.zeros((len(choices), held_out.sum(), labels.max() + 1), np.float32)
     with progress_bar("Cross-validating", FOLDS * len(choices), "head") as bar:
         for fold in np.unique(folds[held_out]):
+            features = with_support(folds != fold)
             kept = features[folds != fold], labels[folds != fold]
-            examples = {False: WeightedExamples(*kept)}
+            examples = {False: weighted(*kept)}
             if any(choice.robust for choice in choices):
                 # Doubted afresh in each fold, so that a held-out label has no say in its own prediction.
-                examples[True] = WeightedExamples(*kept, doubt_labels(*kept).trust)
+                examples[True] = weighted(*kept, judge_labels(*kept).trust)
             for own, choice in zip(scores, choices, strict=True):
-                head = examples[choice.robust].fit(choice.name, choice.penalty)
+                head = choice.fit(examples[choice.robust])
                 own[folds[held_out] == fold] = head.scores(features[folds == fold])
                 bar.update()
     return [_trial(choice, own, labels[held_out]) for own, choice in zip(scores, choices, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewshot_tf.evaluation.plan import OWN_METHOD
 from fewshot_tf.evaluation.shared_episodes import Condition, Entry, SharedEpisodes
-from fewshot_tf.evaluation.statistics import estimate, seed_difference, worst_tenth
+from fewshot_tf.evaluation.statistics import estimate, paired_difference, worst_tenth
 from fewshot_tf.evaluation.tally import Tally, score
 
 EVALUATION_FORMAT = 1
@@ -67,15 +67,16 @@ class Comparison:
         return result
 
     def _difference(self, name: str, baseline: str, condition: Condition, tallies: Tallies) -> dict[str, Any]:
-        paired = estimate(self._per_episode(name, tallies) - self._per_episode(baseline, tallies))
-        across_seeds = seed_difference(self._by_seed(name, tallies), self._by_seed(baseline, tallies))
+        own, other = (
+            {m.origin.seed: tallies[m].per_episode for m in self.groups[n]} for n in (name, baseline)
+        )
+        paired = paired_difference(own, other)
         return {
             "name": name,
             "minus": baseline,
             **_described(condition),
-            **paired.as_json("points"),
-            "seed_ci95": round(across_seeds.ci95, 4) if across_seeds else None,
-            "clear": abs(paired.mean) > max(paired.ci95, across_seeds.ci95 if across_seeds else 0),
+            **paired,
+            "clear": abs(paired["points"]) > max(paired["ci95"], paired["seed_ci95"] or 0),
             "same_setting": self.groups[name][0].transductive == self.groups[baseline][0].transductive,
         }
 

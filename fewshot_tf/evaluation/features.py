@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.episode import Draw, Table
-from pipelines.progress import progress_bar
+from pipelines.errors import UserError
+from pipelines.progress import log, progress_bar
 from pipelines.records import Records
 from pipelines.storage import cache_folder, replacing
 
@@ -33,23 +34,57 @@ class FeatureTable:
         return np.asarray(self.values).take(self._rows[numbers], axis=0)
 
 
-class Embedder:
-    """Embeds pictures with the model's weights as they are at each call.
+class EmbeddingGraph:
+    """uint8 pictures to rows, in bounded batches, with the model's weights as they are at each call.
 
     `for_method` gives what the model's own parts read, which may be more than the backbone's vectors.
     """
 
-    def __init__(self, model: FewShotModel, records: Records, for_method: bool = False) -> None:
-        self.model, self.records = model, records
-        self._form = model.reads if for_method else "vectors"
-        embed, self._dim = (model.encode, model.encoded_dim) if for_method else (model.embed, model.dim)
+    def __init__(self, model: FewShotModel, for_method: bool = False) -> None:
+        embed, self.dim = (model.encode, model.encoded_dim) if for_method else (model.embed, model.dim)
         size = model.framing.size
-        self._batch = max(8, PIXELS_PER_BATCH // size**2)
-        self._embed = tf.function(
-            lambda pictures: embed(pictures),
-            input_signature=[tf.TensorSpec([None, size, size, 3], tf.uint8)],
-            autograph=False,
-        )
+        self.batch = max(2, PIXELS_PER_BATCH // size**2)
+        signature = [tf.TensorSpec([None, size, size, 3], tf.uint8)]
+        self._graph = tf.function(lambda pictures: embed(pictures), signature, autograph=False)
+
+    @property
+    def is_built(self) -> bool:
+        return self._graph.experimental_get_tracing_count() > 0
+
+    def __call__(self, pictures: np.ndarray) -> np.ndarray:
+        starts = range(0, len(pictures), self.batch)
+        return np.concatenate([self._graph(pictures[start : start + self.batch]) for start in starts])
+
+
+class FeatureCache:
+    """A folder for one set of weights and preprocessing, with an array for each picture or table of them."""
+
+    def __init__(self, model: FewShotModel) -> None:
+        self.folder, self._can_write = cache_folder("features") / embedding_key(model)[:24], True
+
+    def load(self, digest: str, mapped: bool = False) -> np.ndarray | None:
+        try:
+            return np.load(self.folder / f"{digest}.npy", mmap_mode="r" if mapped else None)
+        except (OSError, ValueError, EOFError):
+            return None
+
+    def store(self, digest: str, values: np.ndarray) -> None:
+        if not self._can_write:
+            return
+        try:
+            with replacing(self.folder / f"{digest}.npy") as partial:
+                np.save(partial, values)
+        except UserError:
+            log.warning("%s cannot be written, so these pictures will be embedded again.", self.folder)
+            self._can_write = False
+
+
+class Embedder:
+    """Tables of the records' features. `for_method` is as for `EmbeddingGraph`."""
+
+    def __init__(self, model: FewShotModel, records: Records, for_method: bool = False) -> None:
+        self.model, self.records, self._graph = model, records, EmbeddingGraph(model, for_method)
+        self._form = model.reads if for_method else "vectors"
 
     def table(self, numbers: np.ndarray, pictures: Table | None = None) -> Table:
         """Features of these pictures, from the records or from another table of pictures."""
@@ -58,11 +93,13 @@ class Embedder:
         return FeatureTable(numbers, self._features(numbers, pictures))
 
     def _features(self, numbers: np.ndarray, pictures: Table | None) -> np.ndarray:
-        values = np.empty((len(numbers), self._dim), np.float32)
+        values = np.empty((len(numbers), self._graph.dim), np.float32)
         with progress_bar("Embedding", len(numbers), "picture") as bar:
-            for first in range(0, len(numbers), self._batch):
-                batch = numbers[first : first + self._batch]
-                values[first : first + self._batch] = self._embed((pictures or self.records).read(batch))
+            for first in range(0, len(numbers), self._graph.batch):
+                batch = numbers[first : first + self._graph.batch]
+                values[first : first + self._graph.batch] = self._graph(
+                    (pictures or self.records).read(batch)
+                )
                 bar.update(len(batch))
         return values
 
@@ -70,17 +107,12 @@ class Embedder:
         """`table`, kept on disk by weights, records, preprocessing and pooling, and memory-mapped."""
         if self._form == "pictures":
             return pictures or self.records
-        key = hashlib.sha256(
-            f"{self.records.digest}{self._form}{embedding_key(self.model)}".encode() + numbers.tobytes()
-        )
-        path = cache_folder("features") / f"{key.hexdigest()[:24]}.npy"
-        try:
-            return FeatureTable(numbers, np.load(path, mmap_mode="r"))
-        except (OSError, ValueError, EOFError):
-            values = self._features(numbers, pictures)
-        with replacing(path) as partial:
-            np.save(partial, values)
-        return FeatureTable(numbers, np.load(path, mmap_mode="r"))
+        digest = hashlib.sha256(f"{self.records.digest}{self._form}".encode() + numbers.tobytes()).hexdigest()
+        cache = FeatureCache(self.model)
+        if (values := cache.load(digest, mapped=True)) is None:
+            cache.store(digest, values := self._features(numbers, pictures))
+        mapped = cache.load(digest, mapped=True)
+        return FeatureTable(numbers, values if mapped is None else mapped)
 
     def split(self, name: str) -> Table:
         return self.cached(self.records.pictures_in(name))

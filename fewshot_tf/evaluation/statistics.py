@@ -1,9 +1,10 @@
 """Means with their 95% intervals."""
 
-from typing import NamedTuple
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy  # its `stats` is slow to import, and loads at first use
 
 
 class Estimate(NamedTuple):
@@ -27,7 +28,7 @@ def estimate(values: np.ndarray, comparisons: int = 1) -> Estimate:
 
     With several `comparisons` it is widened, so that all their intervals hold together.
     """
-    half_width = stdtrit(len(values) - 1, 1 - 0.025 / comparisons) * standard_error(values)
+    half_width = scipy.stats.t.interval(1 - 0.05 / comparisons, len(values) - 1)[1] * standard_error(values)
     return Estimate(float(np.mean(values, dtype=np.float64)), float(half_width))
 
 
@@ -41,11 +42,21 @@ def seed_difference(first: dict[int, float], second: dict[int, float]) -> Estima
         return None
     if first.keys() == second.keys():
         return estimate(np.array([first[seed] - second[seed] for seed in first]))
-    samples = [np.array(list(accuracies.values())) for accuracies in (first, second)]
-    variances = np.array([standard_error(sample) ** 2 for sample in samples])
-    spread = (variances**2 / [len(sample) - 1 for sample in samples]).sum()
-    half_width = stdtrit(variances.sum() ** 2 / spread, 0.975) * np.sqrt(variances.sum()) if spread else 0.0
-    return Estimate(float(samples[0].mean() - samples[1].mean()), float(half_width))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # seeds may agree exactly
+        low, high = scipy.stats.ttest_ind(
+            [*first.values()], [*second.values()], equal_var=False
+        ).confidence_interval()
+    points = np.mean([*first.values()]) - np.mean([*second.values()])
+    return Estimate(float(points), float(np.nan_to_num((high - low) / 2)))
+
+
+def paired_difference(first: dict[int, np.ndarray], second: dict[int, np.ndarray]) -> dict[str, Any]:
+    """Two methods' accuracies on the same episodes, by seed, as `points` with `ci95` and `seed_ci95`."""
+    episodes = np.mean([*first.values()], axis=0) - np.mean([*second.values()], axis=0)
+    seeds = seed_difference(
+        *({seed: float(own.mean()) for seed, own in runs.items()} for runs in (first, second))
+    )
+    return {**estimate(episodes).as_json("points"), "seed_ci95": round(seeds.ci95, 4) if seeds else None}
 
 
 def worst_tenth(values: np.ndarray) -> float:

@@ -27,6 +27,8 @@ HEADS = {
     "simpleshot": HeadEntry("prototypes:SimpleShot", temperature=0.1, frozen=True),
     "matching": HeadEntry("matching:Matching", temperature=0.1, frozen=True),
     "ridge": HeadEntry("ridge:Ridge", temperature=0.1, frozen=True),
+    "balanced-ridge": HeadEntry("balanced:BalancedRidge", temperature=0.1, frozen=True),
+    "whitened": HeadEntry("balanced:Whitened", temperature=0.1, frozen=True),
     "logistic": HeadEntry("logistic:Logistic", temperature=0.1, frozen=True),
     "robust": HeadEntry("robust:Robust", temperature=0.1, frozen=True),
     "semi-prototypes": HeadEntry("soft_k_means:SemiPrototypes", temperature=None),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewshot_tf.evaluation.statistics import estimate, seed_difference
+from fewshot_tf.evaluation.statistics import estimate, paired_difference
 from fewshot_tf.reproduction.budgets import PlannedCell
 from fewshot_tf.reproduction.jobs import Job, jobs_of
 from fewshot_tf.runs.folder import Run
@@ -65,8 +65,4 @@ def _same_episodes(first: _Finished, second: _Finished) -> bool:
 def _difference(own: np.ndarray, other: np.ndarray) -> dict[str, float | None]:
     if len(other) == 1:  # it has nothing to train, or one seed
         other = other.repeat(len(own), axis=0)
-    across_seeds = seed_difference(dict(enumerate(own.mean(axis=1))), dict(enumerate(other.mean(axis=1))))
-    return {
-        **estimate(own.mean(axis=0) - other.mean(axis=0)).as_json("points"),
-        "seed_ci95": round(across_seeds.ci95, 4) if across_seeds else None,
-    }
+    return paired_difference(dict(enumerate(own)), dict(enumerate(other)))

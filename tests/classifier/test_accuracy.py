@@ -39,7 +39,9 @@ def test_the_balanced_interval_covers_the_truth_on_unequal_classes():
     # Over many truths: with six pictures, any interval's coverage swings by several points with the truth.
     random, counts = np.random.default_rng(0), [100, 6]
     recalls = random.uniform([0.8, 0.3], 1, (1000, 2))
-    low, high = np.transpose([judged(counts, k)[0]["balanced_interval"] for k in random.binomial(counts, recalls)])
+    low, high = np.transpose(
+        [judged(counts, k)[0]["balanced_interval"] for k in random.binomial(counts, recalls)]
+    )
     assert 0.93 <= np.mean((low <= 100 * recalls.mean(1)) & (100 * recalls.mean(1) <= high)) <= 0.98
 
 
@@ -65,7 +67,7 @@ def test_the_test_part_is_scored_and_never_learnt(split_photos, fitted, tiny_run
         "Balanced accuracy: 100.0%",
         "Test accuracy: 75.0% (95% interval 30.1 to 95.4, on 4 test pictures)",
         "Balanced test accuracy: 66.7%",
-        "no example outside the test part: 'new'",
+        "classes that have no example: 'new'",
         "mostly missed: '<b>007' (0 of 1 right)",
         "  <b>007: 0.0% (95% interval 0.0 to 79.3, 0 of 1 right), taken for =best",
     ):

@@ -8,7 +8,7 @@ from fewshot_tf.classifier.assessment import assess
 from fewshot_tf.classifier.decision import decide
 from fewshot_tf.classifier.examples import Example
 from fewshot_tf.classifier.familiarity import cosines_of
-from fewshot_tf.classifier.heads import WeightedExamples
+from fewshot_tf.classifier.heads import weighted
 from fewshot_tf.classifier.learning import learn
 from fewshot_tf.classifier.settings import PENALTIES
 from fewshot_tf.classifier.validation import assign_folds
@@ -25,9 +25,9 @@ def drawn(counts, spread=1.0, seed=1):
 
 
 def fitted(features, labels, head="auto"):
-    lesson = learn(features, labels, COSINES, head)
+    head_fit = learn(features, labels, COSINES, head)
     examples = [Example(str(label), str(place), str(place), b"") for place, label in enumerate(labels)]
-    return lesson.rule, assess(lesson, features, labels, examples, [*map(str, range(labels.max() + 1))])
+    return head_fit.rule, assess(head_fit, features, labels, examples, [*map(str, range(labels.max() + 1))])
 
 
 @pytest.mark.parametrize("head", PENALTIES)
@@ -42,12 +42,12 @@ def test_each_head_learns_unequal_classes_down_to_one_picture(head, counts):
 @pytest.mark.parametrize("count", [4, 40])
 def test_left_out_scores_equal_refitting_without_each(count):
     features, labels = drawn([count] * 3)
-    examples = WeightedExamples(np.float64(features), labels)
-    penalty = np.diag([*[2 * examples._spread.mean_variance] * DIM, 0])
+    examples = weighted(np.float64(features), labels)
+    penalty = np.diag([*[2 * examples.spread.mean_variance] * DIM, 0])
     rows = np.c_[features, np.ones(len(labels))]
     for place in (0, len(labels) - 1):
-        weighted = rows.T * examples.weights * (np.arange(len(labels)) != place)
-        kernel = np.linalg.solve(weighted @ rows + penalty, weighted @ examples.targets)
+        scaled = rows.T * examples.weights[:, 0] * (np.arange(len(labels)) != place)
+        kernel = np.linalg.solve(scaled @ rows + penalty, scaled @ examples.targets)
         np.testing.assert_allclose(examples.left_out_scores(2)[place], rows[place] @ kernel, atol=1e-6)
 
 

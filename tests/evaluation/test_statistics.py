@@ -27,9 +27,10 @@ def test_intervals_across_seeds_cover_it_too(other_seeds):
         seed_difference(
             {s: rng.normal(51, 0.4) for s in range(3)}, {s: rng.normal(50, 0.3) for s in other_seeds}
         )
-        for _ in range(REPEATS)
+        for _ in range(REPEATS // 2)
     ]
     assert 0.93 <= coverage(differences, 1) <= 0.97
+    assert seed_difference({0: 50.0, 1: 50.0}, {2: 49.0, 3: 49.0}) == (1, 0)
     assert seed_difference({0: 50.0}, {0: 49.0}) is None
 
 

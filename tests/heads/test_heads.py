@@ -4,6 +4,7 @@ import tensorflow as tf
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
+from fewshot_tf.classifier.heads import HeadChoice, weighted
 from fewshot_tf.evaluation.scoring import centred_predictor, compiled
 from fewshot_tf.heads import HEADS, head_class
 from fewshot_tf.testing import padded
@@ -67,6 +68,17 @@ def test_closed_forms(name, centred, logits):
     np.testing.assert_allclose(
         built(name, episode)(episode)[0, 0], logits(*first(episode, centred)), atol=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "choice"), [("balanced-ridge", ("ridge", 1.0)), ("whitened", ("whitened", 3.0))]
+)
+def test_the_classifiers_heads_score_episodes_as_they_score_photos(name, choice):
+    episode, _ = positive_episode()
+    support, known, query = first(episode)
+    expected = HeadChoice(*choice).fit(weighted(support, known.argmax(1))).scores(query)
+    logits = built(name, episode)(episode)[0, 0].numpy()
+    np.testing.assert_allclose(logits / logits.std(), expected / expected.std(), atol=1e-3)
 
 
 def test_semi_prototypes_take_one_step_of_soft_k_means_over_all_that_is_unlabelled():

@@ -18,7 +18,9 @@ def scene(seed):
 
 def frame(picture, across=0.0, down=0.0, zoom=1.0, mirrored=False):
     left, top = (100 + 160 * (shift - zoom / 2) for shift in (across, down))
-    seen = picture.resize((84, 84), Image.Resampling.BICUBIC, (left, top, left + 160 * zoom, top + 160 * zoom))
+    seen = picture.resize(
+        (84, 84), Image.Resampling.BICUBIC, (left, top, left + 160 * zoom, top + 160 * zoom)
+    )
     jpeg = encoded(ImageOps.mirror(seen) if mirrored else seen, "JPEG", quality=85)
     return np.asarray(Image.open(io.BytesIO(jpeg)))
 

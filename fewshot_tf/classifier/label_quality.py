@@ -6,14 +6,16 @@ import numpy as np
 from scipy.special import softmax
 
 from fewshot_tf.classifier.calibration import best_scale
-from fewshot_tf.classifier.heads import WeightedExamples
+from fewshot_tf.classifier.heads import weighted
 
 ROUNDS, RIDGE_PENALTY, LEAST_TRUST = 3, 1.0, 0.02
 PRIOR_WRONG_SHARE, PRIOR_STRENGTH = 0.03, 20.0
 WORTH_A_LOOK = 0.2
 
 
-class Doubts(NamedTuple):
+class LabelQuality(NamedTuple):
+    """What the other examples make of each example's label."""
+
     wrong: np.ndarray
     """For each example, the probability that its label is wrong."""
     likeliest: np.ndarray
@@ -28,19 +30,19 @@ class Doubts(NamedTuple):
         return (self.wrong > WORTH_A_LOOK) & (self.likeliest != labels)
 
 
-def doubt_labels(features: np.ndarray, labels: np.ndarray) -> Doubts:
+def judge_labels(features: np.ndarray, labels: np.ndarray) -> LabelQuality:
     """Weigh each label against the other examples' opinion, and estimate the share of wrong ones as well."""
-    doubts, wrong_share = Doubts(np.zeros(len(labels)), labels), PRIOR_WRONG_SHARE
+    quality, wrong_share = LabelQuality(np.zeros(len(labels)), labels), PRIOR_WRONG_SHARE
     judged = np.bincount(labels)[labels] > 1  # a class's only example has nothing to be judged by
     if not judged.any():
-        return doubts
+        return quality
     for _ in range(ROUNDS):
-        scores = WeightedExamples(features, labels, doubts.trust).left_out_scores(RIDGE_PENALTY)
+        scores = weighted(features, labels, quality.trust).left_out_scores(RIDGE_PENALTY)
         wrong = np.zeros(len(labels))
         wrong[judged] = _chance_of_wrong(scores[judged], labels[judged], wrong_share)
         wrong_share = (wrong.sum() + PRIOR_STRENGTH * PRIOR_WRONG_SHARE) / (judged.sum() + PRIOR_STRENGTH)
-        doubts = Doubts(wrong, scores.argmax(axis=1))
-    return doubts
+        quality = LabelQuality(wrong, scores.argmax(axis=1))
+    return quality
 
 
 def _chance_of_wrong(scores: np.ndarray, labels: np.ndarray, wrong_share: float) -> np.ndarray:

@@ -1,0 +1,57 @@
+"""The closed-form heads of `Classifier`, on episodes."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from fewshot_tf.heads.head import Head
+from fewshot_tf.heads.linear import WeightedExamples
+from pipelines.episode import Episode
+
+
+class Whitened(Head):
+    """Cosines to the prototypes, where directions in which a class varies count for less.
+
+    Args:
+        temperature: τ, which divides the scores.
+        penalty: what is added to the variance in every direction, in units of the mean variance.
+
+    Example:
+        >>> import fewshot_tf as fs
+        >>> fs.heads.Whitened(penalty=10.0).get_config()["penalty"]
+        10.0
+    """
+
+    def __init__(self, temperature: float | None = None, penalty: float = 3.0, **kwargs: Any) -> None:
+        super().__init__(temperature, **kwargs)
+        self.penalty = penalty
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        episode = self.centred(episode)
+        examples = WeightedExamples(episode.support, episode.support_labels, tf)
+        # In the features' own units, since single shots have no spread to measure in.
+        unit = tf.sqrt(self.penalty * examples.spread_within_classes.mean_variance)
+        return examples.whitened(self.penalty).scores(episode.query) * unit[..., None, None]
+
+
+class BalancedRidge(Head):
+    """Ridge regression with an intercept, in which each class weighs the same: `Classifier`'s "ridge".
+
+    Args:
+        temperature: τ, which divides the scores.
+        penalty: λ, in units of the features' mean variance.
+
+    Example:
+        >>> import fewshot_tf as fs
+        >>> fs.heads.BalancedRidge(penalty=3.0).get_config()["penalty"]
+        3.0
+    """
+
+    def __init__(self, temperature: float | None = None, penalty: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(temperature, **kwargs)
+        self.penalty = penalty
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        episode = self.centred(episode)
+        examples = WeightedExamples(episode.support, episode.support_labels, tf)
+        return examples.ridge(self.penalty).scores(episode.query)
