@@ -89,7 +89,7 @@ class MethodContract:
     def test_its_serving_graph_agrees(self) -> None:
         model, (episode, _) = self._model, self._task(5, 2, informative=False)
 
-        def encode(files: tf.Tensor) -> tf.Tensor:
+        def encode(files: tf.Tensor, _names: tf.Tensor) -> tf.Tensor:
             return model.encode(tf.reshape(tf.io.decode_raw(files, tf.uint8), [-1, *episode.query.shape[3:]]))
 
         support, queries = (

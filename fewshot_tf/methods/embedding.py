@@ -29,7 +29,9 @@ class Embedding:
         if not is_ours(type(self.backbone)):
             pictures = tf.cast(pictures, tf.float32)
         # A lone picture goes twice: on AVX2, oneDNN convolves a batch of one a hundred times slower.
-        may_be_lone = pictures.shape[0] in (None, 1) and getattr(self.backbone, "convolutional", True)
+        # A graph that is traced for exactly one is for another runtime.
+        counts = (None, 1) if tf.executing_eagerly() else (None,)
+        may_be_lone = pictures.shape[0] in counts and getattr(self.backbone, "convolutional", True)
         if is_doubled := may_be_lone and not training:
             count = tf.shape(pictures)[0]
             pictures = tf.concat([pictures, pictures[: tf.cast(count == 1, tf.int32)]], axis=0)

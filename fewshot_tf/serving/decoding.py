@@ -2,54 +2,58 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from fewshot_tf.serving.byte_fields import after, before, byte_values, cut
 from fewshot_tf.serving.orientation import upright
+from fewshot_tf.serving.picture_checks import GIF_HEADER_BYTES, checked, gif_palette_bytes
+from fewshot_tf.serving.tracing import traced
 from pipelines.framing import Framing
 from pipelines.pictures import OVERSAMPLING
 
 JPEG_REDUCTIONS = (1, 2, 4, 8)
-FORMATS = "Send the bytes of a JPEG, PNG, GIF, BMP or WebP file."
-GIF_HEADER_BYTES, GIF_CONTROL_BLOCK = 13, b"\x21\xf9\x04"
+GIF_CONTROL_BLOCK = b"\x21\xf9\x04"
+PICTURES_AT_ONCE = 2  # one at the pixel limit takes about a gigabyte
 
 
-def decode_pictures(encoded: tf.Tensor, framing: Framing) -> tf.Tensor:
-    """Strings `[count]` to float32 `[count, size, size, 3]`, 0 to 255: upright, and on white."""
+@functools.cache
+def picture_decoder(framing: Framing) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """A function from encoded pictures `[count]`, and what an error calls each, to their pixels.
 
-    def read(content: tf.Tensor) -> tf.Tensor:
-        return _frame(upright(_decode(content, framing), content), framing)
+    Those are float32 `[count, size, size, 3]`, 0 to 255: upright, and on white.
+    """
 
-    pictures = tf.map_fn(read, encoded, fn_output_signature=tf.float32)
-    return tf.ensure_shape(pictures, [None, framing.size, framing.size, 3])
+    def read(named: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        content, name = named
+        return _frame(upright(_decode(content, name, framing), content), framing)
+
+    def decode(encoded: tf.Tensor, names: tf.Tensor) -> tf.Tensor:
+        pictures = tf.map_fn(
+            read, (encoded, names), fn_output_signature=tf.float32, parallel_iterations=PICTURES_AT_ONCE
+        )
+        return tf.ensure_shape(pictures, [None, framing.size, framing.size, 3])
+
+    return traced(decode, [tf.TensorSpec([None], tf.string)] * 2)
 
 
-def _decode(content: tf.Tensor, framing: Framing) -> tf.Tensor:
+def _decode(file: tf.Tensor, name: tf.Tensor, framing: Framing) -> tf.Tensor:
     """uint8 `[rows, columns, 1 or 3]`, as stored."""
+    kind, (extent, _, content) = checked(file, name)
     readers = [
-        (cut(content, 0, 3) == b"\xff\xd8\xff", lambda: _jpeg(content, framing)),
-        (cut(content, 0, 4) == b"GIF8", lambda: _first_frame(_gif_on_white(content))),
-        (cut(content, 0, 2) == b"BM", lambda: _bmp(content)),
-        (cut(content, 0, 4) == b"\x89PNG", lambda: _png(content)),
-        (cut(content, 8, 4) == b"WEBP", lambda: _on_white(_first_frame(content))),
+        lambda: _jpeg(content, tf.cast(tf.reduce_min(extent), tf.int32), framing),
+        lambda: _first_frame(_gif_on_white(content)),
+        lambda: _bmp(content),
+        lambda: _png(content),
+        lambda: _on_white(_first_frame(content)),
     ]
-    matches = tf.stack([match for match, _ in readers])
-    unsupported = (cut(content, 4, 4) == b"ftyp") | tf.reduce_any(cut(content, 0, 4) == [b"II*\0", b"MM\0*"])
-    fault = tf.where(
-        unsupported,
-        f"A SavedModel cannot decode HEIC, AVIF or TIFF; convert the picture first. {FORMATS}",
-        f'An input is not a picture. {FORMATS} Over REST, wrap each as {{"b64": "..."}}.',
-    )
-    with tf.control_dependencies([tf.Assert(tf.reduce_any(matches), [fault])]):
-        picture = tf.switch_case(tf.argmax(matches, output_type=tf.int32), [read for _, read in readers])
-    return tf.ensure_shape(picture, [None, None, None])
+    return tf.ensure_shape(tf.switch_case(kind, readers), [None, None, None])
 
 
-def _jpeg(content: tf.Tensor, framing: Framing) -> tf.Tensor:
+def _jpeg(content: tf.Tensor, short_side: tf.Tensor, framing: Framing) -> tf.Tensor:
     """A large photo is decoded at reduced size, by Pillow's rule."""
-    wanted = math.ceil(OVERSAMPLING * framing.size / framing.crop)
-    spare = tf.reduce_min(tf.io.extract_jpeg_shape(content)[:2]) // wanted
+    spare = short_side // math.ceil(OVERSAMPLING * framing.size / framing.crop)
     decode = functools.partial(tf.io.decode_jpeg, content, channels=3, dct_method="INTEGER_ACCURATE")
     choice = tf.reduce_sum(tf.cast(spare >= JPEG_REDUCTIONS[1:], tf.int32))
     return tf.switch_case(choice, [functools.partial(decode, ratio=ratio) for ratio in JPEG_REDUCTIONS])
@@ -86,8 +90,7 @@ def _png(content: tf.Tensor) -> tf.Tensor:
 
 def _gif_on_white(content: tf.Tensor) -> tf.Tensor:
     """TensorFlow draws transparent pixels black, so make their palette entry an opaque white."""
-    flags = byte_values(content, 10, 1)[0]
-    palette_bytes = 3 * 2 ** (flags % 8 + 1) * (flags // 128)
+    palette_bytes = gif_palette_bytes(byte_values(content, 10, 1)[0])
     blocks = cut(content, GIF_HEADER_BYTES + palette_bytes, 2**16)
     lead = before(blocks, GIF_CONTROL_BLOCK)
     start = GIF_HEADER_BYTES + palette_bytes + tf.strings.length(lead) + len(GIF_CONTROL_BLOCK)
@@ -109,10 +112,7 @@ def _bmp(content: tf.Tensor) -> tf.Tensor:
     """TensorFlow takes a palette's indices for greys, and a fourth byte for opacity even where it is none."""
     header = byte_values(content, 0, 70)
     header_bytes, bits, compression = header[14], header[28], header[30]
-    is_plain = tf.reduce_any(bits == [8, 24, 32]) & ((compression == 0) | (compression == 3))
-    fault = f"An input is not a picture, or is a BMP that is compressed or under 8 bits a pixel. {FORMATS}"
-    with tf.control_dependencies([tf.Assert(is_plain, [fault])]):
-        picture = tf.ensure_shape(_first_frame(content), [None, None, None])
+    picture = tf.ensure_shape(_first_frame(content), [None, None, None])
     palette = tf.cast(tf.reshape(byte_values(content, 14 + header_bytes, 1024), [256, 4])[:, 2::-1], tf.uint8)
     has_opacity = (compression == 3) & (header_bytes >= 56) & (header[69] > 0)
     return tf.cond(

@@ -5,29 +5,44 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.decoding import decode_pictures
+from fewshot_tf.serving.decoding import picture_decoder
+from fewshot_tf.serving.tracing import traced
 
 PIXELS_AT_ONCE = 16 * 224 * 224
 PICTURES = tf.TensorSpec([None], tf.string, "pictures")
-Embed = Callable[[tf.Tensor], tf.Tensor]
+Embed = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+"""From encoded pictures `[count]`, and what an error calls each, to features `[count, dim]`."""
 
 
-def encoded_embedder(model: FewShotModel) -> Embed:
-    """A function from strings `[count]` to `[count, dim]`, traced once however many signatures call it."""
+def file_embedder(model: FewShotModel, for_head: bool = False) -> Embed:
+    """It is traced once, however many signatures call it.
+
+    Args:
+        for_head: give `model.encode`'s rows, which its head reads, and not `model.embed`'s vectors.
+    """
+    rows_of, dim = (model.encode, model.encoded_dim) if for_head else (model.embed, model.dim)
     # A request goes through the backbone in parts, so that its size does not set the server's memory.
     part = max(1, PIXELS_AT_ONCE // model.framing.size**2)
+    decode = picture_decoder(model.framing)
 
-    def embed_part(first: tf.Tensor, done: tf.Tensor, encoded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        features = model.embed(decode_pictures(encoded[first : first + part], model.framing))
-        return first + part, tf.concat([done, features], axis=0)
+    def embed(encoded: tf.Tensor, names: tf.Tensor) -> tf.Tensor:
+        def embed_part(first: tf.Tensor, done: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            chosen = slice(first, first + part)
+            features = rows_of(decode(encoded[chosen], names[chosen]))
+            return first + part, tf.concat([done, features], axis=0)
 
-    def embed(encoded: tf.Tensor) -> tf.Tensor:
         return tf.while_loop(
             lambda first, _: first < tf.size(encoded),
-            lambda first, done: embed_part(first, done, encoded),
-            (0, tf.zeros([0, model.dim])),
-            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, model.dim])),
+            embed_part,
+            (0, tf.zeros([0, dim])),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, dim])),
             parallel_iterations=1,
         )[1]
 
-    return tf.function(embed, input_signature=[PICTURES], autograph=False)
+    return traced(embed, [tf.TensorSpec([None], tf.string)] * 2)
+
+
+def places_in(name: str, strings: tf.Tensor) -> tf.Tensor:
+    """For each element of an input, its place as a client would write it, such as `queries[0][2]`."""
+    indices = "[" + tf.strings.as_string(tf.where(tf.ones_like(strings, tf.bool))) + "]"
+    return tf.reshape(name + tf.strings.reduce_join(indices, axis=1), tf.shape(strings))

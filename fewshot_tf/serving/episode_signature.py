@@ -6,12 +6,14 @@ Axis 0 is the task, so a server that batches requests never mixes two clients' e
 import tensorflow as tf
 
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.embedding import Embed, encoded_embedder
+from fewshot_tf.serving.embedding import Embed, file_embedder, places_in
+from fewshot_tf.serving.padding import server_padding
 from pipelines.episode import Episode
 
 EPISODE_INPUTS = [
     tf.TensorSpec([None, None], tf.string, name) for name in ("support", "support_labels", "queries")
 ]
+NEEDS_SUPPORT = "Every task needs at least one labelled support picture."
 
 
 def classify_episodes(
@@ -24,19 +26,21 @@ def classify_episodes(
     """Encoded pictures and text labels, padded with empty strings, to labels and probabilities."""
     with tf.control_dependencies(_checks(model, support, support_labels, queries)):
         support, support_labels, queries = map(tf.identity, (support, support_labels, queries))
-    asked, is_repeat = queries != "", tf.zeros_like(queries, tf.bool)
-    if not model.fixed_size:
-        is_padding = _server_padding(support, support_labels)
-        support, support_labels = (tf.where(is_padding, "", part) for part in (support, support_labels))
-        is_repeat = _server_padding(queries)
-        queries = tf.where(is_repeat, "", queries)
-    support_mask, query_mask = (tf.cast(encoded != "", tf.float32) for encoded in (support, queries))
+    if "support pictures" not in model.fixed_counts:
+        padding = server_padding(support, support_labels)
+        support, support_labels = (
+            tf.where(padding.own | padding.foreign, "", part) for part in (support, support_labels)
+        )
+    with tf.control_dependencies(_label_checks(support, support_labels)):
+        support, support_labels = map(tf.identity, (support, support_labels))
     classes, one_hot = _classes(support_labels)
-    features = _features(embed or encoded_embedder(model), tf.concat([support, queries], axis=1))
-    supports = tf.shape(support)[1]
+    names = tf.concat([places_in("support", support), places_in("queries", queries)], axis=1)
+    embed = embed or file_embedder(model, for_head=True)
+    features = _features(embed, tf.concat([support, queries], axis=1), names)
+    supports, asked = tf.shape(support)[1], queries != ""
+    support_mask, query_mask = tf.cast(support != "", tf.float32), tf.cast(asked, tf.float32)
     episode = Episode(features[:, :supports], one_hot, support_mask, features[:, supports:], query_mask)
-    logits = model(Episode(*(part[:, None] for part in episode))).logits[:, 0]
-    logits = tf.where(is_repeat[..., None], logits[:, :1], logits)  # the client may have sent it twice
+    logits = _logits(model, episode, queries)
     probabilities = tf.where(asked[..., None], tf.nn.softmax(logits), 0.0)
     labels = tf.gather(classes, tf.argmax(logits, axis=-1), batch_dims=1)
     return {
@@ -47,20 +51,31 @@ def classify_episodes(
     }
 
 
-def _server_padding(*parts: tf.Tensor) -> tf.Tensor:
-    """Where rows `[tasks, items]` end in copies of their first item, as TF Serving pads a batch."""
-    differs = tf.reduce_any([part != part[:, :1] for part in parts], axis=0)
-    differing_from_here = tf.cumsum(tf.cast(differs, tf.int32), axis=1, reverse=True)
-    return (differing_from_here == 0) & (tf.range(tf.shape(differs)[1]) > 0)
+def _logits(model: FewShotModel, episode: Episode, queries: tf.Tensor) -> tf.Tensor:
+    """`[tasks, queries, way]`. Where queries sway each other, those that the server added sway none."""
+
+    def classify(tasks: Episode) -> tf.Tensor:
+        return model(Episode(*(part[:, None] for part in tasks))).logits[:, 0]
+
+    if not model.transductive or "queries" in model.fixed_counts:
+        return classify(episode)
+    own, foreign = server_padding(queries)
+    unpadded = episode._replace(query_mask=tf.where(own | foreign, 0.0, episode.query_mask))
+    # What looks like padding may have been sent, so it gets an answer too, from a second copy of its task.
+    both = Episode(*(tf.concat(pair, axis=0) for pair in zip(unpadded, episode, strict=True)))
+    logits, as_received = tf.split(classify(both), 2)
+    return tf.where(own[..., None], logits[:, :1], tf.where(foreign[..., None], as_received, logits))
 
 
-def _features(embed: Embed, encoded: tf.Tensor) -> tf.Tensor:
-    """`[tasks, items]` to `[tasks, items, dim]`; padding is never decoded, and gets zeros."""
+def _features(embed: Embed, encoded: tf.Tensor, names: tf.Tensor) -> tf.Tensor:
+    """`[tasks, items]` to `[tasks, items, dim]`. A picture is embedded once, and "" gets zeros."""
     places = tf.where(encoded != "")
-    features = embed(tf.gather_nd(encoded, places))
+    distinct, which = tf.unique(tf.gather_nd(encoded, places))
+    first_places = tf.math.unsorted_segment_min(tf.range(tf.size(which)), which, tf.size(distinct))
+    features = embed(distinct, tf.gather_nd(names, tf.gather(places, first_places)))
     dim = features.shape[-1]
     shape = tf.concat([tf.shape(encoded, tf.int64), [dim]], axis=0)
-    return tf.ensure_shape(tf.scatter_nd(places, features, shape), [None, None, dim])
+    return tf.ensure_shape(tf.scatter_nd(places, tf.gather(features, which), shape), [None, None, dim])
 
 
 def _classes(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -85,14 +100,27 @@ def _checks(
         ],
     )
     with tf.control_dependencies([same_shape]):
-        has_picture, has_label, has_query = (tf.identity(part) != "" for part in (support, labels, queries))
+        has_picture, has_query = (tf.identity(part) != "" for part in (support, queries))
     rules = {
-        "A support label has no picture; pad both with empty strings.": has_picture | ~has_label,
-        "Every task needs at least one labelled support picture.": tf.reduce_any(has_label, axis=1),
+        NEEDS_SUPPORT: tf.reduce_any(has_picture, axis=1),
         "Send at least one query picture.": tf.reduce_any(has_query),
     }
     for name, count in model.fixed_counts.items():
         present = has_query if name == "queries" else has_picture
         message = f"This model takes exactly {count} {name} a task, with no padding."
         rules[message] = tf.reduce_all(present) & (tf.shape(present)[1] == count)
-    return [same_shape, *(tf.Assert(tf.reduce_all(holds), [message]) for message, holds in rules.items())]
+    return [same_shape, *_assertions(rules)]
+
+
+def _label_checks(support: tf.Tensor, labels: tf.Tensor) -> list[tf.Operation]:
+    """After the padding is gone, since it could lend a task the label that it lacks."""
+    return _assertions(
+        {
+            "A support label has no picture; pad both with empty strings.": (support != "") | (labels == ""),
+            NEEDS_SUPPORT: tf.reduce_any(labels != "", axis=1),
+        }
+    )
+
+
+def _assertions(rules: dict[str, tf.Tensor]) -> list[tf.Operation]:
+    return [tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[text]) for text, holds in rules.items()]

@@ -12,6 +12,8 @@ import fewshot_tf as fs
 from fewshot_tf import audit, evaluate, export, report, train
 from tests.forks import forking
 from tests.processes import finished
+from tests.serving.c_session import CSession
+from tests.synthetic import blotches, encoded
 from tuning import __main__ as tune
 
 pytestmark = pytest.mark.usefixtures("economy")
@@ -61,6 +63,10 @@ def test_it_is_evaluated_audited_reported_and_exported(run, tmp_path, capsys):
     assert report.main([*opened, "--show", "0", "--out", str(tmp_path / "r.html")]) == 0
     assert "lab.parts:method" in (tmp_path / "r.html").read_text()
     assert export.main([*opened, "--out", str(tmp_path / "served")]) == 0
+    pictures = [encoded(blotches(colour, 0)) for colour in ("red", "blue")]
+    with CSession(tmp_path / "served/1") as session:
+        found = session("episode", support=[pictures], support_labels=[["r", "b"]], queries=[pictures[::-1]])
+    assert found["labels"].tolist() == [["b", "r"]]
 
 
 def test_a_stored_run_imports_nothing_by_itself(run):

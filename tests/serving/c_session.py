@@ -9,12 +9,24 @@ import ctypes
 import importlib.util
 import math
 import pickle
+import re
 import subprocess
 import sys
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 STRING, BOOL, STRING_BYTES = 7, 10, 24
+ROOT = Path(__file__).parents[2]
+
+
+def server_version():
+    """That of the manual's image, and of the TensorFlow inside it."""
+    return re.search(r"tensorflow/serving:([\d.]+)", (ROOT / "docs/serving.md").read_text())[1]
+
+
+def server_library():
+    """Its C library, if `.ci/server-loader` has fetched it."""
+    return next(ROOT.glob(f".venv/server-loader-{server_version()}/libtensorflow_cc.*"), None)
 
 
 class RequestFailed(Exception):
@@ -27,11 +39,12 @@ class CSession:
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         package = Path(importlib.util.find_spec("tensorflow").origin).parent
-        if not (library := next(package.glob("libtensorflow_cc.*"), None)):
+        if not (library := server_library() or next(package.glob("libtensorflow_cc.*"), None)):
             pytest.skip("this TensorFlow ships no C library")
         self.graph = SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
         command = [sys.executable, "-I", "-S", __file__, library, version]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.tensorflow = pickle.load(self.process.stdout)
 
     def __enter__(self):
         return self
@@ -130,6 +143,8 @@ class Loaded:
 
 if __name__ == "__main__":
     loaded = Loaded(*sys.argv[1:])
+    pickle.dump(loaded.c("Version", returns=c_char_p).decode(), sys.stdout.buffer)
+    sys.stdout.flush()
     while sys.stdin.buffer.peek(1):
         pickle.dump(loaded.run(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
         sys.stdout.flush()

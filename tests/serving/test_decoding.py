@@ -1,12 +1,9 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
 
-from fewshot_tf.serving.decoding import decode_pictures
+from fewshot_tf.serving.decoding import picture_decoder
 from pipelines.framing import Framing
 from pipelines.pictures import read_picture
 from tests.synthetic import encoded, photo
@@ -17,10 +14,13 @@ FRAMING = Framing(84, 0.875)
 @pytest.fixture(scope="module")
 def gap():
     """The mean difference between the graph's reading of a file and `predict`'s, in grey levels."""
-    decode = tf.function(
-        lambda files: decode_pictures(files, FRAMING), [tf.TensorSpec([None], tf.string)], autograph=False
-    )
-    return lambda file: np.abs(decode([file.read_bytes()])[0] - read_picture(file, FRAMING)).mean()
+    decode = picture_decoder(FRAMING)
+
+    def measure(file):
+        pixels = decode(tf.constant([file.read_bytes()]), tf.constant(["it"]))[0]
+        return np.abs(pixels - read_picture(file, FRAMING)).mean()
+
+    return measure
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
@@ -58,11 +58,14 @@ def test_sizes(gap, tmp_path, size):
     assert gap(tmp_path / "p.jpg") < 0.5
 
 
-def test_the_42_forms_agree_or_are_refused_by_format(gap, shared, tmp_path):
-    photo().save(tmp_path / "photo.png")
-    maker = shared("tools/make_photo_forms.py")
-    subprocess.run([sys.executable, maker, tmp_path / "photo.png", tmp_path], check=True)
-    files = list((tmp_path / "forms").iterdir())
+def test_a_thumbnail_does_not_hide_the_size(gap, tmp_path):
+    whole = encoded(photo(2001, 1499), "JPEG", comment=encoded(photo(16, 12), "JPEG"))
+    (tmp_path / "p").write_bytes(whole)
+    assert gap(tmp_path / "p") < 0.5
+
+
+def test_the_42_forms_agree_or_are_refused_by_format(gap, photo_forms):
+    files = list((photo_forms / "forms").iterdir())
     assert len(files) == 42
     for file in files:
         if file.suffix.lower() in (".heic", ".avif", ".tif", ".tiff"):

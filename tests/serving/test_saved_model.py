@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import shutil
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,11 @@ import tensorflow as tf
 from google.protobuf import empty_pb2, unknown_fields
 from PIL import Image
 
-from fewshot_tf import Classifier, export, load_model
+from fewshot_tf import Classifier, load_model
 from fewshot_tf.serving.warmup import WARMUP_FILE
 from tests.processes import finished, starting_in_private_network
-from tests.serving.c_session import CSession, RequestFailed
+from tests.serving.batching import batched
+from tests.serving.c_session import CSession, RequestFailed, server_library, server_version
 from tests.synthetic import blotches, encoded, episode_of, photo, softmax
 
 ROOT = Path(__file__).parents[2]
@@ -29,16 +31,14 @@ LARGE = {
 
 
 @pytest.fixture(scope="module")
-def version(fitted, tmp_path_factory):
-    base = tmp_path_factory.mktemp("saved_models") / "my-classifier"
-    assert export.main([str(fitted), "--out", str(base)]) == 0
-    return base / "1"
-
-
-@pytest.fixture(scope="module")
 def served(version):
     with CSession(version) as session:
         yield session
+
+
+@pytest.mark.skipif(not server_library(), reason="needs the server's TensorFlow: run .ci/server-loader")
+def test_the_loader_is_the_servers(served):
+    assert served.tensorflow == server_version()
 
 
 def test_a_runs_saved_model_equals_the_trained_model(tiny_run, demo_records):
@@ -70,24 +70,71 @@ def test_it_agrees_with_predict_on_every_format(served, fitted):
     assert served("embed", pictures=pictures)["embeddings"].shape == (len(pictures), 64)
 
 
-@pytest.mark.parametrize("padded_by", ["client", "server"])
-def test_two_clients_episodes_never_mix(served, padded_by):
-    alone = [served("episode", **{name: [row] for name, row in one.items()}) for one in (SMALL, LARGE)]
-    batch = {
-        name: [row + [row[0] if padded_by == "server" else ""] * (len(LARGE[name]) - len(row)), LARGE[name]]
-        for name, row in SMALL.items()
-    }
-    together = served("episode", **batch)
-    assert together["classes"].tolist() == [["a", "b", ""], ["b", "é", "a"]]
-    assert together["labels"][0, 0] == "b" and together["labels"][1].tolist() == ["a", "b", "é"]
-    np.testing.assert_allclose(together["probabilities"][0, :1, :2], alone[0]["probabilities"][0], atol=1e-5)
-    np.testing.assert_allclose(together["probabilities"][1], alone[1]["probabilities"][0], atol=1e-5)
+@pytest.mark.parametrize("pad", [None, ""], ids=["by the server", "by the client"])
+def test_batched_tasks_never_mix(served, pad):
+    other = {"support": [GREEN[3], BLUE[3]], "support_labels": ["c", "d"], "queries": [GREEN[2]]}
+    requests = [{name: [SMALL[name], other[name]] for name in SMALL}, {n: [row] for n, row in LARGE.items()}]
+    together = served("episode", **batched(requests, pad))
+    assert together["classes"].tolist() == [["a", "b", ""], ["c", "d", ""], ["b", "é", "a"]]
+    assert together["labels"][:, 0].tolist() == ["b", "c", "a"]
+    for row, task in zip(together["probabilities"], (SMALL, other, LARGE), strict=True):
+        alone = served("episode", **{name: [items] for name, items in task.items()})["probabilities"][0]
+        np.testing.assert_allclose(row[: len(alone), : alone.shape[1]], alone, atol=1e-5)
+
+
+def test_every_form_of_a_photo_gets_an_answer_or_an_error_that_names_it(served, photo_forms):
+    for file in [*photo_forms.glob("forms/*"), *photo_forms.glob("broken/*"), *photo_forms.glob("litter/*")]:
+        pictures = [RED[0], file.read_bytes()]
+        if file.parent.name != "forms" or file.suffix in (".heic", ".avif", ".tif", ".tiff"):
+            with pytest.raises(RequestFailed, match=r"pictures\[1] (is|cannot)"):
+                served("embed", pictures=pictures)
+        else:
+            assert np.isfinite(served("embed", pictures=pictures)["embeddings"]).all()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize("kind", ["WEBP", "GIF", "PNG"])
+def test_an_animation_is_its_first_frame_or_is_refused(served, kind, mode):
+    first, second = (blotches(colour, 0).convert(mode) for colour in ("red", "blue"))
+    if mode == "RGBA":
+        first.putpixel((0, 0), (0, 0, 0, 0))
+    pictures = [encoded(first, kind), encoded(first, kind, save_all=True, append_images=[second])]
+    if kind == "WEBP":
+        with pytest.raises(RequestFailed, match=r"pictures\[1] is an animated WebP"):
+            served("embed", pictures=pictures)
+    else:
+        np.testing.assert_allclose(*served("embed", pictures=pictures)["embeddings"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "start", "claim"),
+    [
+        ("PNG", 16, struct.pack(">II", 20_000, 20_000)),
+        ("PNG", 16, struct.pack(">II", 2**32 - 1, 2**32 - 1)),
+        ("JPEG", 163, struct.pack(">HH", 20_000, 20_000)),
+        ("GIF", 6, struct.pack("<HH", 8_000, 8_000)),
+        ("BMP", 18, struct.pack("<ii", 8_000, -8_000)),
+        ("WEBP", 26, struct.pack("<HH", 8_000, 8_000)),
+    ],
+)
+def test_a_huge_picture_is_refused_from_its_header(served, kind, start, claim):
+    small = encoded(photo(32, 24), kind)
+    with pytest.raises(RequestFailed, match=r"pictures\[0] is too large.*250 megapixels for JPEG, 50 for"):
+        served("embed", pictures=[small[:start] + claim + small[start + len(claim) :]])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
+def test_a_file_that_is_cut_short_is_named(served, kind):
+    whole = encoded(photo(32, 24), kind)
+    for length in (5, 20, 40, len(whole) // 2, len(whole) - 9):
+        with pytest.raises(RequestFailed, match=r"pictures\[0] is "):
+            served("embed", pictures=[whole[:length]])
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"queries": [b"text"]}, "not a picture"),
+        ({"queries": [RED[1], b"text"]}, r"queries\[0]\[1] is not a picture"),
         ({"support_labels": ["a"]}, "one label for each support picture"),
         ({"support": [RED[0], ""]}, "label has no picture"),
         ({"support_labels": ["", ""]}, "at least one labelled"),

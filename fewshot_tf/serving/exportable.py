@@ -1,0 +1,54 @@
+"""A classifier or a run, opened to be exported or served. Checking one imports no TensorFlow."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
+from fewshot_tf.classifier.folder import is_classifier, load_fitted
+from fewshot_tf.runs.folder import Run, RunFolder
+from pipelines.errors import UserError
+from pipelines.progress import log
+
+if TYPE_CHECKING:
+    from fewshot_tf.classifier.fitted import Fitted
+    from fewshot_tf.methods.model import FewShotModel
+
+
+class Exportable(NamedTuple):
+    model: "FewShotModel"
+    classifier: "Fitted | None" = None
+    strictness: float = DEFAULT_STRICTNESS
+
+    def write_saved_model(self, folder: Path) -> None:
+        from fewshot_tf.serving.saved_model import write_saved_model
+
+        if counts := " and ".join(f"{count} {name}" for name, count in self.model.fixed_counts.items()):
+            log.warning(
+                "This model has a weight for each place, so `episode` takes only its trained size: %s.",
+                counts,
+            )
+        classify = self.classifier and functools.partial(self.classifier.served, strictness=self.strictness)
+        write_saved_model(self.model, folder, classify)
+
+
+def is_exportable(folder: Path) -> bool:
+    return is_classifier(folder) or RunFolder(folder).config_file.is_file()
+
+
+def open_exportable(folder: Path, strictness: float = DEFAULT_STRICTNESS) -> Exportable:
+    if not is_exportable(folder):
+        raise UserError(f"{folder} is neither a classifier nor a run. Name the folder of `fit` or `train`.")
+    if is_classifier(folder):
+        fitted = load_fitted(folder)
+        return Exportable(fitted.encoder.model, fitted, strictness)
+    if Run(folder).config.leaking:
+        raise UserError(
+            f"{folder} is leaking: it was trained on queries in class order, and would label requests by "
+            "their position. Train it again without `query_order=class`."
+        )
+    if strictness != DEFAULT_STRICTNESS:
+        raise UserError(f"{folder} is a run, which has no classes to be unknown among. Drop `unknown`.")
+    from fewshot_tf.methods.model_file import load_model
+
+    return Exportable(load_model(folder))
