@@ -28,6 +28,11 @@ class MethodContract:
         method: a listed name, or `pkg.module:function`.
         settings: any others of `train`, such as `backbone` or a larger `size` for a head that reads maps.
         steps: how long it may take to learn the task.
+
+    Examples:
+        >>> class TestProtoNet(fs.testing.MethodContract):
+        ...     method = "protonet"
+        >>> TestProtoNet().test_renaming_the_classes_renames_the_answer()
     """
 
     method: ClassVar[str]
@@ -149,7 +154,19 @@ class MethodContract:
 
 
 def check_method(method: str, *, steps: int = MethodContract.steps, **settings: Any) -> None:
-    """Run all of `MethodContract` without pytest. The first check that fails raises `AssertionError`."""
+    """Run all of `MethodContract` without pytest.
+
+    Args:
+        method: a listed name, or `pkg.module:function`.
+        steps: how long it may take to learn the task.
+        **settings: any others of `train`.
+
+    Raises:
+        AssertionError: at the first check that fails.
+
+    Examples:
+        >>> fs.testing.check_method("protonet")
+    """
     contract = type("Contract", (MethodContract,), {"method": method, "settings": settings, "steps": steps})()
     for name in vars(MethodContract):
         if name.startswith("test_"):

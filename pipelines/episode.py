@@ -14,6 +14,11 @@ class Episode(NamedTuple):
     """All that a model may see. Leading axes are `[tasks, views]`; a task's views share their classes.
 
     An item is a picture, `[size, size, 3]` from 0 to 255, or its features, `[dim]`.
+
+    Examples:
+        >>> episode, labels = next(iter(fs.episode_dataset("demo", way=5, shot=1, query=3, views=2)))
+        >>> episode.query.shape, episode.support_labels.shape
+        (TensorShape([1, 2, 15, 28, 28, 3]), TensorShape([1, 2, 5, 5]))
     """
 
     support: Any
@@ -38,6 +43,10 @@ class Episode(NamedTuple):
 
         Returns:
             An `Episode` of NumPy arrays.
+
+        Examples:
+            >>> fs.Episode.from_arrays([[4, 1], [1, 4]], ["b", "a"], [[1, 3]]).support_labels.tolist()
+            [[[[0.0, 1.0], [1.0, 0.0]]]]
         """
         support, query, labels = (
             np.asarray(support, np.float32),

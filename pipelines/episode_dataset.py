@@ -54,6 +54,12 @@ def episode_dataset(
 
     Returns:
         A `tf.data.Dataset` of `(Episode, query labels)`. The labels are int32 `[tasks, views, queries]`.
+
+    Examples:
+        >>> features, names = np.random.rand(12, 8), list("abc") * 4
+        >>> episodes = fs.episode_dataset(features, names, way=3, shot=2, query=1, steps=10)
+        >>> len(episodes), episodes.element_spec[0].support.shape
+        (10, TensorShape([1, 1, 6, 8]))
     """
     counts = {"way": way - 1, "shot": shot, "query": query, "views": views, "tasks": tasks}
     if too_few := [name for name, count in counts.items() if count < 1]:

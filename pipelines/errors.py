@@ -8,6 +8,13 @@ class UserError(Exception):
     """A mistake that the user can mend. The message names the cause and the remedy.
 
     It names arguments in backticks, as `way` or `head="ridge"`, which the commands show as flags.
+
+    Examples:
+        >>> try:
+        ...     fs.make_config(method="mler")
+        ... except fs.UserError as error:
+        ...     print(error)
+        Unknown method 'mler'. Did you mean 'melr'?
     """
 
 

@@ -23,6 +23,13 @@ class Backbone(SaveableLayer):
         ink: read pictures as dark ink on white (1 to 0), not by a mean and a deviation.
         mean: of each colour, from 0 to 1; by default ImageNet's.
         deviation: likewise.
+
+    Examples:
+        >>> class Patches(fs.backbones.Backbone):
+        ...     def maps(self, inputs, training, seed):
+        ...         return keras.ops.average_pool(inputs, 8)
+        >>> Patches()(np.zeros((2, 32, 32, 3))).shape
+        TensorShape([2, 4, 4, 3])
     """
 
     convolutional = True

@@ -11,7 +11,16 @@ from fewshot_tf.backbones.torch_weights import TorchWeights
 
 
 class Conv4(Backbone):
-    """Four blocks of convolution, batch normalisation, ReLU and 2×2 max-pooling."""
+    """Four blocks of convolution, batch normalisation, ReLU and 2×2 max-pooling (Vinyals et al., 2016).
+
+    Args:
+        widths: each block's channels. Conv4-512 (Gidaris et al., 2019) has 96, 128, 256 and 512.
+        **kwargs: `Backbone`'s.
+
+    Examples:
+        >>> fs.backbones.Conv4()(np.zeros((2, 84, 84, 3))).shape
+        TensorShape([2, 5, 5, 64])
+    """
 
     def __init__(self, widths: Sequence[int] = (64, 64, 64, 64), **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -19,6 +19,15 @@ class ConvNorm(SaveableLayer):
     There is no bias, which normalisation would cancel. One replica trains with TensorFlow's fused
     kernel; several share their statistics. At test time, and for a first layer in training too, the
     normalisation is folded into the convolution.
+
+    Args:
+        filters: the output's channels.
+        kernel_size: the side of the kernel.
+        stride: its step. Padding is even on both sides, as in PyTorch.
+
+    Examples:
+        >>> fs.backbones.ConvNorm(16, stride=2)(tf.zeros((2, 8, 8, 3))).shape
+        TensorShape([2, 4, 4, 16])
     """
 
     def __init__(self, filters: int, kernel_size: int = 3, stride: int = 1, **kwargs: Any) -> None:
@@ -63,6 +72,7 @@ class ConvNorm(SaveableLayer):
 
     def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         # With a stride, TensorFlow's "SAME" pads one side more than the other; PyTorch pads evenly.
+        # Winograd's transform would be quicker in float32, but its rounding parts two replicas from one device.
         margin = [self.kernel_size // 2] * 2
         padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]
         return tf.nn.conv2d(inputs, tf.cast(kernel, inputs.dtype), self.stride, padding)

@@ -43,7 +43,17 @@ class ResidualBlock(keras.layers.Layer):
 
 
 class ResNet12(Backbone):
-    """Four residual blocks; dropout follows the first two, and DropBlock the last two."""
+    """Four residual blocks (Oreshkin et al., 2018), as MetaOptNet and FEAT have them.
+
+    Args:
+        widths: each block's channels.
+        drop_rate: of the dropout after the first two blocks, and the DropBlock after the last two.
+        **kwargs: `Backbone`'s.
+
+    Examples:
+        >>> fs.backbones.ResNet12(widths=(8, 16, 32, 64))(np.zeros((2, 32, 32, 3))).shape
+        TensorShape([2, 2, 2, 64])
+    """
 
     def __init__(self, widths: Sequence[int] = FEAT_WIDTHS, drop_rate: float = 0.1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -42,8 +42,18 @@ def audit_method(
         data: as for `train`. The episodes come from its test classes.
         transductive: the method declares that it reads the other queries.
         fixed_size: it takes only its own number of queries, so they cannot be shown alone.
-        settings: `train`'s settings for data and episodes, such as `way`, `shot`, `query` and `size`.
+        episodes: how many each check uses.
+        **settings: `train`'s settings for data and episodes, such as `way`, `shot`, `query` and `size`.
             Pass `query_order="class"` if the method's own sampler lists queries class by class.
+
+    Returns:
+        The `accuracy` with its `ci95`, the `checks`, and whether any found a `leak`. It prints as a table.
+
+    Examples:
+        >>> def by_position(episode):
+        ...     return np.broadcast_to(np.eye(5).repeat(15, axis=0), (*episode.query_mask.shape, 5))
+        >>> fs.audit_method(by_position, episodes=20, query_order="class").leak
+        True
     """
     config = make_config(**{"method": "protonet", **settings}, data=data, episodes=episodes)
     records, shape = records_for(config), config.test_shape

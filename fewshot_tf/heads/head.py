@@ -22,6 +22,14 @@ class Head(Part):
 
     Args:
         temperature: τ, which divides the scores. By default it is the head's own.
+
+    Examples:
+        >>> class Cosine(fs.heads.Head):
+        ...     def scores(self, episode):
+        ...         return fs.layers.geometry.cosines(episode.query, fs.layers.geometry.prototypes(episode))
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(Cosine(temperature=0.1)(episode), axis=-1)
+        array([[[1, 0]]])
     """
 
     def __init__(self, temperature: float | None = None, **kwargs: Any) -> None:
@@ -43,7 +51,7 @@ class Head(Part):
         return self.as_logits(self.scores(episode), episode)
 
     def scores(self, episode: Episode) -> tf.Tensor:
-        """The logits before τ divides them."""
+        """The logits before τ divides them, `[tasks, views, queries, way]`."""
         raise NotImplementedError
 
     def as_logits(self, scores: tf.Tensor, episode: Episode) -> tf.Tensor:

@@ -11,7 +11,18 @@ from pipelines.episode import Episode
 
 
 class Logistic(Head):
-    """Their cosine classifier (Baseline++), started at the prototypes and trained with Adam."""
+    """The cosine classifier of Chen et al. (2019), started at the prototypes and fitted to the support.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: steps of Adam.
+        rate: their learning rate.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Logistic(iterations=20)(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def __init__(
         self, temperature: float | None = None, iterations: int = 200, rate: float = 0.0001, **kwargs: Any

@@ -8,7 +8,16 @@ from pipelines.episode import Episode
 
 
 class Matching(Head):
-    """The labels of the support, weighted by a softmax over its cosine to the query."""
+    """Matching networks (Vinyals et al., 2016): the support's labels, weighted by a softmax over cosines.
+
+    Args:
+        temperature: τ, which divides the scores.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Matching()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)

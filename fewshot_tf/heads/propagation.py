@@ -16,7 +16,18 @@ FIRST_SCALE = 0.5
 
 
 class LabelPropagation(Head):
-    """TPN: labels spread over a nearest-neighbour graph whose length scales are learnt per item."""
+    """TPN (Liu et al., 2019): labels spread over a graph whose length scales are learnt for each item.
+
+    Args:
+        temperature: τ, which divides the scores.
+        neighbours: how many edges each item keeps.
+        alpha: from 0 to 1, how far the labels spread.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.LabelPropagation(alpha=0.5)(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     transductive = True
 

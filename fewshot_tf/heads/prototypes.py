@@ -8,21 +8,48 @@ from pipelines.episode import Episode
 
 
 class Prototypes(Head):
-    """Prototypical networks (Snell et al., 2017): minus the squared distance to each class mean."""
+    """Prototypical networks (Snell et al., 2017): minus the squared distance to each class mean.
+
+    Args:
+        temperature: τ, which divides the scores.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Prototypes()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def scores(self, episode: Episode) -> tf.Tensor:
         return -geometry.squared_distances(episode.query, geometry.prototypes(episode))
 
 
 class UnsquaredPrototypes(Prototypes):
-    """EAEN Eq. 5–6: minus the plain distance, kept off zero, where the root has no gradient."""
+    """EAEN's PROTO (Liu and Wang, 2021, Eq. 5–6): minus the plain distance to each class mean.
+
+    Args:
+        temperature: τ, which divides the scores.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.UnsquaredPrototypes()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def scores(self, episode: Episode) -> tf.Tensor:
-        return -tf.sqrt(1e-8 - super().scores(episode))
+        return -tf.sqrt(1e-8 - super().scores(episode))  # at zero the root has no gradient
 
 
 class SimpleShot(Prototypes):
-    """SimpleShot's CL2N (Wang et al., 2019): prototypes of centred features at unit length."""
+    """SimpleShot's CL2N (Wang et al., 2019): prototypes of centred features at unit length.
+
+    Args:
+        temperature: τ, which divides the scores.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.SimpleShot()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def scores(self, episode: Episode) -> tf.Tensor:
         return super().scores(self.centred(episode))

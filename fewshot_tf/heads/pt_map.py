@@ -17,7 +17,21 @@ NEGATIVE_FEATURES = (
 
 
 class PtMap(Head):
-    """It assumes equally many queries a class, and loses much when they are not."""
+    """PT-MAP (Hu et al., 2021): a power transform, then prototypes moved by optimal transport.
+
+    It assumes equally many queries a class, and loses much when they are not. Features must not be negative.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: how often the prototypes move.
+        rate: the share of the way that they go each time.
+        sharpness: λ, the inverse of the transport's entropy weight.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.PtMap()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     transductive = True
 

@@ -10,7 +10,17 @@ from pipelines.episode import Episode
 
 
 class BdCspn(Head):
-    """BD-CSPN: shift the queries onto the support's mean, then let them join their nearest prototype."""
+    """BD-CSPN (Liu et al., 2020): queries shift onto the support's mean, and join their nearest prototype.
+
+    Args:
+        temperature: τ, which divides the scores.
+        sharpness: ε, which multiplies the cosines that weigh each item.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.BdCspn()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     transductive = True
 
@@ -37,7 +47,19 @@ class BdCspn(Head):
 
 
 class LaplacianShot(BdCspn):
-    """Nearest rectified prototype, with neighbouring queries drawn to the same label."""
+    """LaplacianShot (Ziko et al., 2020): `BdCspn`, with neighbouring queries drawn to the same label.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: updates of the queries' labels.
+        neighbours: how many other queries draw each one.
+        smoothing: λ, how strongly they do.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.LaplacianShot(neighbours=1)(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def __init__(
         self,

@@ -9,7 +9,19 @@ from pipelines.episode import Episode
 
 
 class Ridge(Head):
-    """Solved in Woodbury's form, Xᵀ(XXᵀ + λI)⁻¹Y, whose matrix is only as large as the support."""
+    """Ridge regression onto the one-hot labels (Bertinetto et al., 2019), on centred features.
+
+    It is solved in Woodbury's form, Xᵀ(XXᵀ + λI)⁻¹Y, whose matrix is only as large as the support.
+
+    Args:
+        temperature: τ, which divides the scores.
+        penalty: λ.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Ridge(penalty=0.5)(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def __init__(self, temperature: float | None = None, penalty: float = 1.0, **kwargs: Any) -> None:
         super().__init__(temperature, **kwargs)

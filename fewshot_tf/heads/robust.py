@@ -10,11 +10,22 @@ from pipelines.episode import Episode
 
 
 class Robust(Head):
-    """Re-estimates each shot's class from the other shots, then classifies by whitened prototypes.
+    """Our head for wrong labels: it re-estimates each shot's class, then classifies by whitened prototypes.
 
     A shot keeps its label with a probability that weighs the label against its distance to each
     class's prototype, computed without it. The share of wrong labels is estimated in each episode, so
     a clean one is left almost alone. The constants were chosen on miniImageNet's validation classes.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: rounds of re-estimation.
+        whitening_penalty: the larger, the nearer to plain prototypes.
+        prior_wrong_share: the share of wrong labels that is expected before the episode is seen.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Robust()(episode), axis=-1)
+        array([[[1, 0]]])
     """
 
     sharpness, shrinkage, prior_strength = 16.0, 1.0, 2.0

@@ -10,7 +10,17 @@ from pipelines.episode import Episode
 
 
 class SemiPrototypes(Head):
-    """Semi-ProtoNet: one step of soft k-means over the queries and any unlabelled support."""
+    """Semi-ProtoNet (Ren et al., 2018): soft k-means over the queries and any unlabelled support.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: steps of k-means.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.SemiPrototypes()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     transductive = True
 
@@ -29,7 +39,17 @@ class SemiPrototypes(Head):
 
 
 class SoftKMeans(SemiPrototypes):
-    """Several steps, on centred features at unit length, so that one τ suits any backbone."""
+    """Soft k-means (Ren et al., 2018) on centred features at unit length, so that one τ suits any backbone.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: steps of k-means.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.SoftKMeans()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     def __init__(self, temperature: float | None = None, iterations: int = 5, **kwargs: Any) -> None:
         super().__init__(temperature, iterations, **kwargs)

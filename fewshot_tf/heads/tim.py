@@ -11,10 +11,20 @@ from pipelines.episode import Episode
 
 
 class Tim(Head):
-    """TIM-GD: class weights fit the support, and make the queries' labels confident yet evenly spread.
+    """TIM-GD (Boudiaf et al., 2020): class weights fit the support, and spread the queries evenly.
 
     It minimises `support_weight`·CE + `conditional_weight`·H(Y|X) − H(Y). The gradient is written
     out, with classes as rows, which is several times faster than differentiating the loss.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: steps of Adam.
+        rate: their learning rate.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Tim(iterations=20)(episode), axis=-1)
+        array([[[1, 0]]])
     """
 
     transductive = True
@@ -60,7 +70,18 @@ class Tim(Head):
 
 
 class AlphaTim(Tim):
-    """TIM with Tsallis entropies, which do not insist on equally many queries a class."""
+    """α-TIM (Veilleux et al., 2021): TIM with Tsallis entropies, which allow unequal query counts.
+
+    Args:
+        temperature: τ, which divides the scores.
+        iterations: steps of Adam.
+        rate: their learning rate.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.AlphaTim(iterations=20)(episode), axis=-1)
+        array([[[1, 0]]])
+    """
 
     support_weight = conditional_weight = 1.0
 

@@ -27,6 +27,13 @@ class EpisodeAttention(Adapter):
         block: "printed" is Eq. 2–5. "feat" adds an output layer, dropout and layer normalisation,
             which is what the parameter counts of Table 5 imply.
         merge: with more than two views, "mean" is Eq. 15 and "concat" is Eq. 16.
+        attention_dropout: on the attention weights, in the "feat" block.
+        output_dropout: on that block's output.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> fs.layers.EpisodeAttention()(episode).query.shape
+        TensorShape([1, 1, 2, 2])
     """
 
     def __init__(
@@ -52,6 +59,7 @@ class EpisodeAttention(Adapter):
     def build(self, episode_shape: Episode) -> None:
         dim = episode_shape.support[-1]
 
+        # Bare matrices, not `Dense` layers: stored models and checkpoints hold them under these names.
         def matrix(name: str, initializer: str = "glorot_normal") -> keras.Variable:
             return self.add_weight((dim, dim), initializer, name=name)
 

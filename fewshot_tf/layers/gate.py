@@ -25,6 +25,12 @@ class EpisodeGate(Adapter):
             dimension's quantiles instead.
         sees_queries: False gives the support-only "-S" variants.
         activation: σ, which the paper does not name.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> gate = fs.layers.EpisodeGate(order_free=True)
+        >>> gate(episode).query.shape, gate.transductive, gate.order_sensitive
+        (TensorShape([1, 1, 2, 2]), True, False)
     """
 
     def __init__(

@@ -1,10 +1,35 @@
-"""Distances, class means and masks, shared by adapters and heads."""
+"""Distances, class means and masks, for writing adapters and heads.
+
+Examples:
+    >>> episode = fs.Episode.from_arrays([[4, 0], [2, 0], [0, 1]], ["a", "a", "b"], [[3, 0]])
+    >>> centres = fs.layers.geometry.prototypes(episode)
+    >>> fs.layers.geometry.squared_distances(episode.query, centres).numpy().tolist()
+    [[[[0.0, 10.0]]]]
+"""
 
 from collections.abc import Callable
 
 import tensorflow as tf
 
 from pipelines.episode import Episode
+
+__all__ = [
+    "all_items",
+    "among_classes",
+    "class_mask",
+    "class_means",
+    "cosines",
+    "cross_entropy",
+    "item_mean",
+    "masked",
+    "masked_mean",
+    "one_hot_like",
+    "partly_labelled",
+    "prototypes",
+    "split_items",
+    "squared_distances",
+    "with_items",
+]
 
 MASKED = -1e9
 

@@ -12,7 +12,9 @@ from pipelines.episode import Episode
 
 
 class Part(SaveableLayer):
-    """A Keras layer whose first input is an `Episode`.
+    """A Keras layer whose first input is an `Episode`. Its constructor's arguments are saved with it.
+
+    What it declares is read by the contract tests, `audit` and `export`.
 
     Attributes:
         reads: "vectors" `[dim]`, "maps" `[rows, columns, channels]`, or, for a head, "pictures".

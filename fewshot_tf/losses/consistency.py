@@ -22,6 +22,13 @@ class Consistency(EpisodeLoss):
         weight: λ.
         temperature: T, which divides the head's raw scores.
         kind: "kd" (Eq. 8), "negcos" (Eq. 11), "l2" (Eq. 12) or "symkl" (Eq. 13).
+
+    Examples:
+        >>> pairs = fs.episode_dataset(np.eye(2).repeat(4, axis=0), list("aaaabbbb"), way=2, query=1, views=2)
+        >>> episode, labels = next(iter(pairs))
+        >>> loss = fs.losses.Consistency(kind="negcos")
+        >>> round(float(loss(episode, labels, head=fs.heads.Prototypes())[0]), 3)  # the two views agree
+        -1.0
     """
 
     needs_pairs = True

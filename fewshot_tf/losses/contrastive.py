@@ -20,6 +20,13 @@ class Contrastive(EpisodeLoss):
     Args:
         weight: multiplies it in the total loss.
         temperature: divides the squared distances.
+
+    Examples:
+        >>> attention = fs.layers.EpisodeAttention(across_views=False, keys="prototypes", targets="prototypes")
+        >>> losses = [fs.losses.Contrastive(weight=0.1)]
+        >>> feat = fs.FewShotModel(backbone=fs.backbones.Conv4(), adapters=[attention], extra_losses=losses)
+        >>> feat.logged()
+        ['accuracy', 'classification', 'contrastive']
     """
 
     def __init__(self, weight: float = 1.0, temperature: float = 16.0, **kwargs: Any) -> None:

@@ -14,6 +14,14 @@ class EpisodeLoss(Part):
 
     Args:
         weight: multiplies it in the total loss. It is logged without.
+
+    Examples:
+        >>> class ShortFeatures(fs.losses.EpisodeLoss):
+        ...     def call(self, episode, labels):
+        ...         return keras.ops.mean(episode.query**2, axis=(1, 2, 3))
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> ShortFeatures(weight=0.01)(episode, np.array([[[1, 0]]])).numpy().tolist()
+        [5.0]
     """
 
     def __init__(self, weight: float = 1.0, **kwargs: Any) -> None:

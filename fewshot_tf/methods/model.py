@@ -54,6 +54,17 @@ class FewShotModel(Learner):
         mirror: outside training, average each picture's vector with its mirror image's.
         size: the side of the pictures. Without it, the model is built at its first call.
         crop: the share of a picture's short side that is kept when it is served.
+        name: the Keras model's.
+
+    A call returns `logits`, `[tasks, views, queries, way]`; the `adapted` episode, which the head saw; and
+    the `attention` weights of the first adapter that has any.
+
+    Examples:
+        >>> model = fs.FewShotModel(backbone=fs.backbones.Conv4(), head=fs.heads.Prototypes())
+        >>> dark, light = np.zeros((2, 16, 16, 3)) + [[[[20]]], [[[220]]]]
+        >>> episode = fs.Episode.from_arrays([dark, light], ["dark", "light"], [light])
+        >>> np.argmax(model(episode).logits, axis=-1)
+        array([[[1]]])
     """
 
     def __init__(

@@ -29,6 +29,17 @@ def load_model(path: str | PathLike[str]) -> FewShotModel:
     """Load a run folder's model, or a `.keras` file of a `FewShotModel`, without its optimiser.
 
     The file runs no code. Parts of your own are found in the modules that you have imported.
+
+    Args:
+        path: the folder or the file.
+
+    Returns:
+        The model, built and with its weights.
+
+    Examples:
+        >>> fs.FewShotModel(backbone=fs.backbones.Conv4(), size=16).save("mine.keras")
+        >>> fs.load_model("mine.keras").dim
+        64
     """
     file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     try:

@@ -47,7 +47,14 @@ def _taking_its_method(cls: Settings) -> Settings:
 @_taking_its_method
 @dataclass(frozen=True)
 class Config(MethodSpec):
-    """A run's settings in full. `make_config` builds one from the few that a user gives."""
+    """A run's settings in full. `make_config` builds one from the few that a user gives.
+
+    Each is a keyword argument, and one of `train`'s flags. A `method` that is passed fills those that are not.
+
+    Examples:
+        >>> fs.Config(method="ea-tpn").gate
+        'printed'
+    """
 
     data: str = setting("demo", "demo, a folder, a CSV, BENCHMARK:PATH or tfds:NAME")
     split_seed: int = setting(0, "divides the classes of data that comes without a split")

@@ -42,7 +42,19 @@ _MANY_SHOTS = {"consistency_weight": 0.05, "consistency_temperature": 64.0, "con
 
 
 def make_config(**settings: Any) -> Config:
-    """A `Config` from any of `train`'s settings, such as `make_config(method="melr", shot=5)`."""
+    """A whole `Config` from a few settings. The rest follow from the data, the method and the backbone.
+
+    Args:
+        **settings: any of `Config`'s, and `PART.ARGUMENT` for any other argument of a part.
+
+    Returns:
+        The settings in full, checked.
+
+    Examples:
+        >>> config = fs.make_config(method="melr", shot=5)
+        >>> config.views, config.consistency_temperature
+        (2, 64.0)
+    """
     given = {name: checked_setting(name, value) for name, value in _with_options_joined(settings).items()}
     values: dict[str, Any] = {name: field.default for name, field in FIELDS.items()} | given
     data, backbone = DataSpec.parse(values["data"]), backbone_entry(values["backbone"])

@@ -15,9 +15,19 @@ from pipelines.progress import log
 
 
 def train_run(config: Config, out: str | PathLike[str]) -> dict[str, Any]:
-    """Prepare, pre-train, meta-train, test and export into the folder `out`; return its results.
+    """Prepare, pre-train, meta-train, test and export. Called again with the same arguments, it resumes.
 
-    Called again with the same arguments, it resumes. Of several workers, all but the chief return `{}`.
+    Args:
+        config: the run's settings.
+        out: the run folder.
+
+    Returns:
+        The content of `results.json`. Of several workers, all but the chief return `{}`.
+
+    Examples:
+        >>> config = fs.make_config(method="protonet", size=16, pretrain_steps=0, steps=0, episodes=20)
+        >>> fs.train_run(config, "runs/untrained")["episodes"]
+        20
     """
     return run_unless_finished(config, RunFolder(out))
 
