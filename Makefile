@@ -4,7 +4,7 @@ BIN = .venv/bin
 # The tests start Python dozens of times, and without bytecode each start compiles TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test lint docs pins
 
 install: .venv/.installed
 
@@ -24,6 +24,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 # Needs uv. It keeps the present pins where it can; add --upgrade to move them.
 pins:

@@ -4,11 +4,12 @@ python -m benchmarks.tables_page [FOLDER]    FOLDER holds newer result files of 
 """
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from fewshot_tf.reproduction.budgets import DEFAULT_BUDGET, read_budget
-from fewshot_tf.reproduction.printing import reproduction_text
+from fewshot_tf.reproduction.printing import table_notes, tables_text
 from fewshot_tf.reproduction.results import REPRODUCTION_FORMAT
 from fewshot_tf.reproduction.tables import read_table
 from fewshot_tf.runs.recipes import shipped
@@ -40,11 +41,14 @@ def merge_results(folder: Path) -> None:
 
 def page_text() -> str:
     budget = read_budget(DEFAULT_BUDGET)
-    sections = [
-        f"## {name}\n\n{reproduction_text(read_table(name), budget, stored_results(name), 'markdown')}"
-        for name in shipped("tables")
-    ]
-    return "\n\n".join([OPENING, *sections]) + "\n"
+    sections, tables_by_note = [], defaultdict(list)
+    for name in shipped("tables"):
+        table = read_table(name)
+        sections.append(f"## {name}\n\n{tables_text(table, budget, stored_results(name), 'markdown')}")
+        for note in table_notes(table, budget):
+            tables_by_note[note].append(name)
+    notes = [f"- {note} ({', '.join(names)})" for note, names in tables_by_note.items()]
+    return "\n\n".join([OPENING, "Where they depart from the papers:", "\n".join(notes), *sections]) + "\n"
 
 
 if __name__ == "__main__":

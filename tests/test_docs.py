@@ -1,18 +1,21 @@
 import re
 import shlex
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 from benchmarks import tables_page
 from fewshot_tf import __main__ as dispatcher
-from fewshot_tf import make_config
+from fewshot_tf import load_model, make_config
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.reproduction.budgets import read_budget
 from fewshot_tf.reproduction.jobs import jobs_of
 from fewshot_tf.reproduction.tables import read_table
 from fewshot_tf.runs.recipes import read_recipe, shipped
+from fewshot_tf.testing import check_method
 from pipelines.storage import write_json
 from tests.synthetic import blotches
 
@@ -31,6 +34,21 @@ def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys, econ
     monkeypatch.chdir(tmp_path)
     exec(*blocks(page, "python"), {})
     assert re.search(expected, capsys.readouterr().out)
+
+
+def test_the_tutorials_method_is_short_and_keeps_the_contract(tmp_path, monkeypatch):
+    source = blocks("tutorial.md", "python")[0]
+    assert len(source.splitlines()) < 40
+    (tmp_path / "mine.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    check_method("mine:method")
+
+
+def test_the_tutorials_keras_model_trains_and_reloads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("tutorial.md", "python")[1], names := {})
+    assert names["model"].optimizer.iterations.numpy() == 3
+    assert load_model("mine.keras").dim == 1280
 
 
 @pytest.fixture
@@ -98,6 +116,7 @@ def test_every_command_shown_parses(monkeypatch):
         raise Parsed
 
     monkeypatch.setattr(Parser, "parse_args", parse_only)
+    monkeypatch.setitem(sys.modules, "mine", ModuleType("mine"))
     text = "".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
     commands = re.findall(r"fewshot-tf ([^&\n]*)", text)
     assert len(commands) > 15

@@ -47,13 +47,13 @@ def audit_method(
             Pass `query_order="class"` if the method's own sampler lists queries class by class.
 
     Returns:
-        The `accuracy` with its `ci95`, the `checks`, and whether any found a `leak`. It prints as a table.
+        The `accuracy` with its `ci95`, the `checks`, and the names of the `leaks`. It prints as a table.
 
     Examples:
         >>> def by_position(episode):
         ...     return np.broadcast_to(np.eye(5).repeat(15, axis=0), (*episode.query_mask.shape, 5))
-        >>> fs.audit_method(by_position, episodes=20, query_order="class").leak
-        True
+        >>> fs.audit_method(by_position, episodes=20, query_order="class").leaks[0]
+        'queries shuffled'
     """
     config = make_config(**{"method": "protonet", **settings}, data=data, episodes=episodes)
     records, shape = records_for(config), config.test_shape

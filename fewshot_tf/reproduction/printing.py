@@ -17,7 +17,18 @@ Line = list[PlannedCell]
 
 
 def reproduction_text(table: PaperTable, budget: Budget, results: dict[str, Any], style: str) -> str:
-    render, note = STYLES[style]
+    note = STYLES[style][1]
+    return "\n\n".join([tables_text(table, budget, results, style), *map(note, table_notes(table, budget))])
+
+
+def table_notes(table: PaperTable, budget: Budget) -> list[str]:
+    """How the budget departs from the paper."""
+    plans = [budget.plan(cell) for cell in table.cells]
+    notes = [text for plan in plans if not plan.skip for text in plan.notes]
+    return list(dict.fromkeys(notes + [LEAK_NOTE for plan in plans if plan.cell.order]))
+
+
+def tables_text(table: PaperTable, budget: Budget, results: dict[str, Any], style: str) -> str:
     plans, measured = [budget.plan(cell) for cell in table.cells], results["cells"]
     lines: dict[tuple[str, str], Line] = defaultdict(list)
     for plan in plans:
@@ -26,10 +37,7 @@ def reproduction_text(table: PaperTable, budget: Budget, results: dict[str, Any]
     blocks: dict[tuple[bool, int], list[Line]] = defaultdict(list)
     for line in lines.values():
         blocks[line[0].cell.transductive, len(line)].append(line)
-    notes = [text for plan in plans if not plan.skip for text in plan.notes]
-    notes += [LEAK_NOTE for plan in plans if plan.cell.order]
-    tables = [_block(table.title, blocks[key], measured) for key in sorted(blocks)]
-    return "\n\n".join([*map(render, tables), *map(note, dict.fromkeys(notes))])
+    return "\n\n".join(STYLES[style][0](_block(table.title, blocks[key], measured)) for key in sorted(blocks))
 
 
 def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> TextTable:
