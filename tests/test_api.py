@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,13 +12,26 @@ import tensorflow as tf
 
 import fewshot_tf as fs
 from docs.hooks import public_objects
+from tests.synthetic import blotches
 
 PUBLIC = public_objects()
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_its_examples_run(name, tmp_path, monkeypatch, economy):
+@pytest.fixture
+def example_files(tiny_run, tmp_path, monkeypatch):
+    """What docs/api.md says that the examples find."""
     monkeypatch.chdir(tmp_path)
+    for name, colour in {"cats": "navy", "dogs": "yellow"}.items():
+        Path("photos", name).mkdir(parents=True)
+        for number in range(3):
+            blotches(colour, number).save(f"photos/{name}/{number}.jpg")
+    blotches("navy", 9).save("new.jpg")
+    Path("runs").mkdir()
+    Path("runs/melr").symlink_to(tiny_run)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_its_examples_run(name, example_files, economy):
     names = {"fs": fs, "keras": keras, "np": np, "tf": tf, "__name__": "examples"}
     tests = doctest.DocTestFinder().find(PUBLIC[name], name, globs=names)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
@@ -26,7 +40,8 @@ def test_its_examples_run(name, tmp_path, monkeypatch, economy):
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in ("fs.Config", "fs.Episode")])
+# A Config's arguments are listed from its fields, and a Classifier is made by `fit` or `load`.
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in ("fs.Config", "fs.Classifier")])
 def test_it_describes_its_arguments_and_its_result(name):
     found = PUBLIC[name]
     function = vars(found).get("__init__") if inspect.isclass(found) else found

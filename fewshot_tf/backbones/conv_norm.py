@@ -72,7 +72,7 @@ class ConvNorm(SaveableLayer):
 
     def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         # With a stride, TensorFlow's "SAME" pads one side more than the other; PyTorch pads evenly.
-        # Winograd's transform would be quicker in float32, but its rounding parts two replicas from one device.
+        # Winograd's transform is quicker in float32, but its rounding parts two replicas from one device.
         margin = [self.kernel_size // 2] * 2
         padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]
         return tf.nn.conv2d(inputs, tf.cast(kernel, inputs.dtype), self.stride, padding)

@@ -48,9 +48,8 @@ class Classifier:
     A picture is a path, a Pillow image, an array `[rows, columns, 3]` or a file's bytes. Input that the
     caller can mend raises `UserError`. It can be pickled.
 
-    Example:
-        >>> from fewshot_tf import Classifier
-        >>> classifier = Classifier.fit("photos", backbone="runs/melr")
+    Examples:
+        >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
         >>> classifier.predict("new.jpg").label in ("cats", "dogs", "unknown")
         True
     """
@@ -90,10 +89,11 @@ class Classifier:
         Returns:
             The classifier. Its `report` says how good it is.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").classes
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").classes
             ['cats', 'dogs']
-            >>> Classifier.fit({"purrs": "photos/cats", "barks": "photos/dogs"}, backbone="runs/melr").classes
+            >>> folders = {"purrs": "photos/cats", "barks": "photos/dogs"}
+            >>> fs.Classifier.fit(folders, backbone="runs/melr").classes
             ['barks', 'purrs']
         """
         if head not in HEAD_NAMES:
@@ -126,9 +126,9 @@ class Classifier:
         Returns:
             The classifier, which answers as the saved one did.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").save("pets")
-            >>> Classifier.load("pets").classes
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").save("pets")
+            >>> fs.Classifier.load("pets").classes
             ['cats', 'dogs']
         """
         return cls(load_fitted(Path(path).expanduser()))
@@ -140,8 +140,8 @@ class Classifier:
         Returns:
             A sorted list. A class that is called "unknown" stands there as "unknown (class)".
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").classes
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").classes
             ['cats', 'dogs']
         """
         return list(self._fitted.classes)
@@ -153,8 +153,8 @@ class Classifier:
         Returns:
             Each example's name (its path, or `<picture N>`) and class, class by class.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").examples[0][1]
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").examples[0][1]
             'cats'
         """
         shown = dict(zip(self._fitted.own_classes, self.classes, strict=True))
@@ -169,8 +169,8 @@ class Classifier:
             with too few examples), `weakest` and `confused` classes, `flagged` examples, `warnings`, and
             the figures of a `test` part.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").report["classes"]
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").report["classes"]
             2
         """
         return copy.deepcopy(self._fitted.report)
@@ -186,8 +186,8 @@ class Classifier:
             A `Prediction` for one picture, and otherwise a list of them. In a list, a picture that cannot
             be read has its `error` set; alone, it raises `UserError`.
 
-        Example:
-            >>> classifier = Classifier.fit("photos", backbone="runs/melr")
+        Examples:
+            >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
             >>> answer = classifier.predict("new.jpg", unknown="off")
             >>> answer.label in classifier.classes, 0.5 <= answer.confidence <= 1
             (True, True)
@@ -211,8 +211,8 @@ class Classifier:
         Returns:
             An iterator with a `Prediction` for each picture, in order. An unreadable one has its `error` set.
 
-        Example:
-            >>> classifier = Classifier.fit("photos", backbone="runs/melr")
+        Examples:
+            >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
             >>> [(one.path, one.error is None) for one in classifier.predict_each(["new.jpg", "gone.jpg"])]
             [('new.jpg', True), ('gone.jpg', False)]
         """
@@ -228,8 +228,8 @@ class Classifier:
         Returns:
             float32 `[pictures, classes]`, with the columns in the order of `classes`.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").predict_proba(["new.jpg"]).shape
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").predict_proba(["new.jpg"]).shape
             (1, 2)
         """
         return self._fitted.decide(self.embed(pictures), 0.0).probabilities.numpy()
@@ -243,8 +243,8 @@ class Classifier:
         Returns:
             float32 `[pictures, dim]`.
 
-        Example:
-            >>> len(Classifier.fit("photos", backbone="runs/melr").embed(["new.jpg"]))
+        Examples:
+            >>> len(fs.Classifier.fit("photos", backbone="runs/melr").embed(["new.jpg"]))
             1
         """
         return self._fitted.encoder.embed_all(list(named_pictures(pictures)))
@@ -259,8 +259,8 @@ class Classifier:
         Returns:
             The accuracy, from 0 to 1, as in scikit-learn.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").score("photos") > 0.5
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").score("photos") > 0.5
             True
         """
         tests = pictures_to_score(list_examples(examples, labels))
@@ -283,8 +283,8 @@ class Classifier:
         Returns:
             This classifier, changed.
 
-        Example:
-            >>> classifier = Classifier.fit("photos", backbone="runs/melr")
+        Examples:
+            >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
             >>> classifier.add("new.jpg", "rabbits").classes
             ['cats', 'dogs', 'rabbits']
         """
@@ -308,8 +308,8 @@ class Classifier:
         Returns:
             This classifier, changed.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").rename("cats", "kittens").classes
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").rename("cats", "kittens").classes
             ['dogs', 'kittens']
         """
         old, new = self._existing(old), self._own(label_text(new, "The new name"))
@@ -324,8 +324,9 @@ class Classifier:
         Returns:
             This classifier, changed.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").add("new.jpg", "owls").remove("cats").classes
+        Examples:
+            >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
+            >>> classifier.add("new.jpg", "owls").remove("cats").classes
             ['dogs', 'owls']
         """
         label = self._existing(label)
@@ -341,8 +342,8 @@ class Classifier:
         Returns:
             This classifier, changed.
 
-        Example:
-            >>> classifier = Classifier.fit("photos", backbone="runs/melr")
+        Examples:
+            >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
             >>> classifier.relabel(classifier.examples[0][0], "owls").classes
             ['cats', 'dogs', 'owls']
         """
@@ -357,8 +358,8 @@ class Classifier:
         Args:
             path: a new or empty folder, or that of an earlier classifier, which is replaced.
 
-        Example:
-            >>> Classifier.fit("photos", backbone="runs/melr").save("pets")
+        Examples:
+            >>> fs.Classifier.fit("photos", backbone="runs/melr").save("pets")
         """
         save_fitted(self._fitted, Path(path).expanduser())
 

@@ -29,11 +29,10 @@ class FewShotClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         head: "prototypes", "whitened", "ridge", "logistic" or "auto".
         skip_unreadable: leave out examples that cannot be read.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
-        >>> from fewshot_tf import FewShotClassifier
         >>> files = sorted(Path("photos").glob("*/*"))
-        >>> estimator = FewShotClassifier("runs/melr").fit(files, [file.parent.name for file in files])
+        >>> estimator = fs.FewShotClassifier("runs/melr").fit(files, [file.parent.name for file in files])
         >>> estimator.classes_.tolist(), estimator.predict_proba(["new.jpg"]).shape
         (['cats', 'dogs'], (1, 2))
     """

@@ -27,7 +27,7 @@ class Prediction:
         nearest_label: that example's class.
         error: why it could not be read. It then has only `path` besides.
 
-    Example:
+    Examples:
         >>> from fewshot_tf import Prediction
         >>> print(Prediction("new.jpg", "apple", confidence=0.93, known=True))
         apple (93%)

@@ -51,7 +51,7 @@ def audit_method(
 
     Examples:
         >>> def by_position(episode):
-        ...     return np.broadcast_to(np.eye(5).repeat(15, axis=0), (*episode.query_mask.shape, 5))
+        ...     return np.eye(5)[episode.query_mask.cumsum(axis=-1, dtype=int) // 16]
         >>> fs.audit_method(by_position, episodes=20, query_order="class").leaks[0]
         'queries shuffled'
     """

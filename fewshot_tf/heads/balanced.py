@@ -10,16 +10,16 @@ from pipelines.episode import Episode
 
 
 class Whitened(Head):
-    """Cosines to the prototypes, where directions in which a class varies count for less.
+    """Our head for `Classifier`: cosines to the prototypes, where a class's own variation counts for less.
 
     Args:
         temperature: τ, which divides the scores.
         penalty: what is added to the variance in every direction, in units of the mean variance.
 
-    Example:
-        >>> import fewshot_tf as fs
-        >>> fs.heads.Whitened(penalty=10.0).get_config()["penalty"]
-        10.0
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.Whitened(penalty=10.0)(episode), axis=-1)
+        array([[[1, 0]]])
     """
 
     def __init__(self, temperature: float | None = None, penalty: float = 3.0, **kwargs: Any) -> None:
@@ -35,16 +35,16 @@ class Whitened(Head):
 
 
 class BalancedRidge(Head):
-    """Ridge regression with an intercept, in which each class weighs the same: `Classifier`'s "ridge".
+    """Our "ridge" for `Classifier`: ridge regression with an intercept, in which each class weighs the same.
 
     Args:
         temperature: τ, which divides the scores.
         penalty: λ, in units of the features' mean variance.
 
-    Example:
-        >>> import fewshot_tf as fs
-        >>> fs.heads.BalancedRidge(penalty=3.0).get_config()["penalty"]
-        3.0
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.BalancedRidge(penalty=3.0)(episode), axis=-1)
+        array([[[1, 0]]])
     """
 
     def __init__(self, temperature: float | None = None, penalty: float = 1.0, **kwargs: Any) -> None:

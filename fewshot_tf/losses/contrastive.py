@@ -22,7 +22,7 @@ class Contrastive(EpisodeLoss):
         temperature: divides the squared distances.
 
     Examples:
-        >>> attention = fs.layers.EpisodeAttention(across_views=False, keys="prototypes", targets="prototypes")
+        >>> attention = fs.layers.EpisodeAttention(False, keys="prototypes", targets="prototypes")
         >>> losses = [fs.losses.Contrastive(weight=0.1)]
         >>> feat = fs.FewShotModel(backbone=fs.backbones.Conv4(), adapters=[attention], extra_losses=losses)
         >>> feat.logged()

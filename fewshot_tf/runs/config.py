@@ -49,7 +49,7 @@ def _taking_its_method(cls: Settings) -> Settings:
 class Config(MethodSpec):
     """A run's settings in full. `make_config` builds one from the few that a user gives.
 
-    Each is a keyword argument, and one of `train`'s flags. A `method` that is passed fills those that are not.
+    Each is a keyword argument, and a flag of `train`. A `method` that is passed fills those that are not.
 
     Examples:
         >>> fs.Config(method="ea-tpn").gate

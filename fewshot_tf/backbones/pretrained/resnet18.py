@@ -41,7 +41,15 @@ class BasicBlock(keras.layers.Layer):
 
 
 class ResNet18(Backbone):
-    """A strided stem and eight blocks; the map is a 32nd of the picture's side, and 512 deep."""
+    """ResNet-18 (He et al., 2016). `load_pretrained` fills it with timm's ImageNet weights.
+
+    Args:
+        **kwargs: `Backbone`'s.
+
+    Examples:
+        >>> fs.backbones.ResNet18()(np.zeros((2, 64, 64, 3))).shape
+        TensorShape([2, 2, 2, 512])
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
