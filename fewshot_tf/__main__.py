@@ -10,13 +10,14 @@ from pipelines.errors import unknown_name
 VERBS = {
     "train": ("fewshot_tf.train", "train, test and export a few-shot method"),
     "prepare": ("fewshot_tf.prepare", "turn pictures into records, and summarise them"),
-    "evaluate": ("fewshot_tf.evaluate", "score runs, side by side on the same episodes"),
+    "evaluate": ("fewshot_tf.evaluate", "score runs on the same episodes, or test a classifier"),
     "audit": ("fewshot_tf.audit", "look for leaks in a run's result"),
     "report": ("fewshot_tf.report", "write runs' tables and figures as one page"),
     "reproduce": ("fewshot_tf.reproduce", "run a paper's table, and print ours beside it"),
     "tune": ("tuning.__main__", "search λ, T or other settings on validation classes"),
     "fit": ("fewshot_tf.fit", "make a classifier from a few photos a class"),
     "predict": ("fewshot_tf.predict", "label pictures with a classifier"),
+    "embed": ("fewshot_tf.embed", "write pictures' features as arrays"),
     "export": ("fewshot_tf.export", "publish the next version for TF Serving"),
 }
 

@@ -1,4 +1,7 @@
-"""Score one run, or several on the same episodes, with each difference and its own interval."""
+"""Score one run, or several on the same episodes, with each difference and its own interval.
+
+Or test a classifier on labelled pictures: evaluate MODEL --data LABELLED.
+"""
 
 import argparse
 import json
@@ -6,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from fewshot_tf.cli.classifier_evaluation import add_classifier_flags, evaluate_classifier, names_classifier
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
@@ -36,10 +40,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--save-episodes", type=user_path, metavar="FILE", help="write the episodes as JSON Lines"
     )
     add_overwrite_flag(parser)
-    return run_command(parser, _evaluate, argv)
+    add_classifier_flags(parser)
+    return run_command(parser, lambda arguments: _evaluate(arguments, parser), argv)
 
 
-def _evaluate(arguments: argparse.Namespace) -> None:
+def _evaluate(arguments: argparse.Namespace, parser: Parser) -> None:
+    if names_classifier(arguments):
+        return evaluate_classifier(arguments, parser)
     if bool(arguments.runs) == bool(arguments.features):
         raise UserError("Name one or more run folders, or else --features. See 'fewshot-tf evaluate --help'.")
     runs, plan = runs_and_plan(arguments)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier.familiarity import strictness_of
+from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
 from fewshot_tf.classifier.folder import load_fitted, read_description
 from fewshot_tf.classifier.inputs import Named, named_pictures
 from fewshot_tf.cli import prediction_output
@@ -20,11 +20,14 @@ from fewshot_tf.cli.terminal import printable
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
 from fewshot_tf.reports.gallery import gallery_file, is_gallery
 from fewshot_tf.reports.prediction_table import EarlierTable
+from fewshot_tf.reports.sorted_copies import check_sorting_folder, is_within
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log, progress_bar
 from pipelines.walk import has_picture_ending
 
 __all__ = ["main"]
+
+LEAST_TO_JUDGE = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     parser.add_argument("--html", metavar="FILE", type=user_path, help="also write a gallery of the pictures")
+    parser.add_argument(
+        "--sort-into", metavar="DIR", type=user_path, help="copy each picture into its label's folder there"
+    )
     add_overwrite_flag(parser)
     add_unknown_flag(parser)
     add_import_flag(parser)
@@ -47,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _predict(arguments: argparse.Namespace) -> None:
     strictness = strictness_of(arguments.unknown)
     read_description(arguments.model)
-    pictures = _pictures(arguments.paths)
+    pictures = _pictures(arguments.paths, arguments.sort_into)
     earlier = EarlierTable()
     _check_outputs(arguments, earlier)
     fitted = load_fitted(arguments.model)
@@ -56,11 +62,14 @@ def _predict(arguments: argparse.Namespace) -> None:
         forms.append(prediction_output.csv_file(arguments.csv))
     if arguments.html:
         forms.append(gallery_file(arguments.html))
+    if arguments.sort_into:
+        forms.append(prediction_output.sorted_copies(arguments.sort_into))
     if arguments.json:
         forms.append(prediction_output.json_list())
     elif not arguments.csv:
         forms.append(prediction_output.table([named.name for named in pictures], fitted.classes))
-    counts = Counter[str]()
+    counts, unfamiliar = Counter[str](), 0
+    least_familiar = fitted.rule.spread.threshold(DEFAULT_STRICTNESS)
     with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
         for answer in fitted.answers(pictures, strictness):
             prediction = answer.prediction
@@ -70,19 +79,31 @@ def _predict(arguments: argparse.Namespace) -> None:
             counts["unreadable" if prediction.error else "labelled" if prediction.known else "unknown"] += 1
             if prediction.error:
                 log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
+            unfamiliar += prediction.familiarity is not None and prediction.familiarity < least_familiar
             write(answer)
             bar.update()
         if counts["unreadable"] == len(pictures):
             raise UserError("No picture could be read. Replace the files named above, or name others.")
-    written = "".join(f" Wrote {file}." for file in (arguments.csv, arguments.html) if file)
+    outputs = (arguments.csv, arguments.html, arguments.sort_into)
+    written = "".join(f" Wrote {output}." for output in outputs if output)
     if written or len(pictures) > 1:
         log.info("%s.%s", ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items())), written)
+    if (readable := len(pictures) - counts["unreadable"]) >= LEAST_TO_JUDGE and 2 * unfamiliar > readable:
+        log.warning(
+            "Most of these pictures (%d of %d) are unlike the examples. If they do show the classes, they "
+            "differ in light, place or camera: add a few as examples. `suggest --model` picks them.",
+            *(unfamiliar, readable),
+        )
 
 
-def _pictures(paths: list[Path]) -> list[Named]:
+def _pictures(paths: list[Path], sort_into: Path | None) -> list[Named]:
     if missing := [str(path) for path in paths if not path.exists()]:
         raise UserError(f"There is no file or folder {some_of(missing, 3)}. Check the path.")
-    if not (pictures := list(named_pictures(paths))):
+    pictures = list(named_pictures(paths))
+    if sort_into:
+        check_sorting_folder(sort_into, paths)
+        pictures = [named for named in pictures if not is_within(named.picture, sort_into)]
+    if not pictures:
         raise UserError(f"There are no pictures in {some_of(list(map(str, paths)), 3)}. Name another folder.")
     return pictures
 

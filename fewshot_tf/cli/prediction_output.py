@@ -13,6 +13,7 @@ from fewshot_tf.classifier.familiarity import UNKNOWN
 from fewshot_tf.classifier.prediction import Answer
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.reports.prediction_table import prediction_table
+from fewshot_tf.reports.sorted_copies import sorting_into
 
 Write = Callable[[Answer], None]
 WIDEST_COLUMN, RUNNERS_UP_IN_TABLE = 60, 2
@@ -67,6 +68,16 @@ def json_list() -> Iterator[Write]:
 def csv_file(path: Path) -> Iterator[Write]:
     with prediction_table(path) as write:
         yield lambda answer: write(answer.prediction)
+
+
+@contextmanager
+def sorted_copies(folder: Path) -> Iterator[Write]:
+    def write(answer: Answer) -> None:
+        if answer.prediction.label:
+            copy(Path(answer.prediction.path), answer.prediction.label)
+
+    with sorting_into(folder) as copy:
+        yield write
 
 
 @contextmanager

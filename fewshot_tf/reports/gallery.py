@@ -6,12 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fewshot_tf.classifier.familiarity import UNKNOWN
 from fewshot_tf.classifier.inputs import thumbnail
 from fewshot_tf.classifier.prediction import Answer, Prediction
 from pipelines.storage import output_file
+
+if TYPE_CHECKING:
+    import jinja2
 
 # It bounds the page and the memory. The least sure pictures are kept, since they are the ones to check.
 MOST_PER_LABEL = 200
@@ -26,16 +29,26 @@ class Card(NamedTuple):
 
 
 def is_gallery(path: Path) -> bool:
+    return has_title(path, "Labelled pictures")
+
+
+def has_title(path: Path, title: str) -> bool:
     with path.open("rb") as file:
         head = file.read(1024)
-    return head.startswith(b"<!doctype html>") and b"<title>Labelled pictures</title>" in head
+    return head.startswith(b"<!doctype html>") and f"<title>{title}</title>".encode() in head
+
+
+def picture_page(template: str) -> "jinja2.Template":
+    import jinja2  # here, since most predictions want no page
+
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    pages.filters["jpeg"] = lambda content: f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
+    return pages.get_template(template)
 
 
 @contextmanager
 def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
     """Yield a function that takes one answer. The page appears when the block ends."""
-    import jinja2  # here, since most predictions want no page
-
     cards: dict[str, list[Card]] = defaultdict(list)
     counts, unreadable = Counter[str](), []
 
@@ -49,11 +62,9 @@ def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
         card = Card(doubt, -counts[label], prediction, thumbnail(answer.pixels), answer.nearest.thumbnail)
         (heapq.heappush if counts[label] <= MOST_PER_LABEL else heapq.heappushpop)(cards[label], card)
 
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    pages.filters["jpeg"] = lambda content: f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
     with output_file(path) as file:
         yield add
         labels = sorted(cards, key=lambda label: (label != UNKNOWN, label))
         groups = [(label, counts[label], sorted(cards[label], reverse=True)) for label in labels]
-        page = pages.get_template("gallery.html")
+        page = picture_page("gallery.html")
         file.writelines(page.generate(groups=groups, total=counts.total(), unreadable=unreadable))

@@ -1,0 +1,51 @@
+"""A classifier's test as one self-contained page: its figures, and the pictures that it got wrong."""
+
+import heapq
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from fewshot_tf.classifier.inputs import thumbnail
+from fewshot_tf.classifier.prediction import Answer
+from fewshot_tf.reports.gallery import Card, has_title, picture_page
+from pipelines.storage import output_file
+
+# They bound the page and the memory. The surest mistakes are kept, since they are the likeliest wrong labels.
+MOST_PER_CONFUSION, MOST_CARDS, MOST_CLASSES_IN_MATRIX = 24, 2_000, 40
+
+
+def is_mistakes_page(path: Path) -> bool:
+    return has_title(path, "Test of a classifier")
+
+
+class MistakesPage:
+    def __init__(self) -> None:
+        self._cards: dict[tuple[str, str], list[Card]] = defaultdict(list)
+        self._counts: dict[tuple[str, str], int] = defaultdict(int)
+        self._kept = 0
+
+    def add(self, truth: str, taken_for: str, answer: Answer) -> None:
+        self._counts[truth, taken_for] += 1
+        cards, place = self._cards[truth, taken_for], self._counts[truth, taken_for]
+        if answer.pixels is None or answer.nearest is None:
+            return
+        one = answer.prediction
+        card = Card(one.confidence or 0, -place, one, thumbnail(answer.pixels), answer.nearest.thumbnail)
+        if len(cards) < MOST_PER_CONFUSION and self._kept < MOST_CARDS:
+            heapq.heappush(cards, card)
+            self._kept += 1
+        else:
+            heapq.heappushpop(cards, card)
+
+    def write(self, path: Path, figures: dict[str, Any]) -> None:
+        pairs = sorted(self._counts, key=lambda pair: (-self._counts[pair], pair))
+        content = picture_page("mistakes.html").generate(
+            figures,
+            confusions=[
+                (*pair, self._counts[pair], sorted(self._cards[pair], reverse=True)) for pair in pairs
+            ],
+            anchors={pair: number for number, pair in enumerate(pairs, 1)},
+            has_matrix=len(figures["classes"]) <= MOST_CLASSES_IN_MATRIX,
+        )
+        with output_file(path) as file:
+            file.writelines(content)
