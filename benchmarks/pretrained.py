@@ -1,31 +1,44 @@
-"""The pretrained backbones against PyTorch: how closely they agree, and how fast they embed.
+"""The pretrained backbones against `transformers` on PyTorch: how closely they agree, and how fast they are.
 
-python -m benchmarks.pretrained PHOTOS [--reference FILE]
+python -m benchmarks.pretrained PHOTOS [--models NAME,...] [--rounds N]
+python -m benchmarks.pretrained --reference tests/backbones/pretrained_in_pytorch.json
 
-Needs torch and transformers, which the package itself never imports.
+Needs torch and transformers, which the package itself never imports. Both sides get one thread, and the
+processor's time is counted, so that a busy machine favours neither.
 """
 
 import argparse
+import copy
 import json
 import re
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from safetensors.torch import load_file
 
-from benchmarks.timing import median_seconds
+import fewshot_tf  # noqa: F401 (before TensorFlow, whose settings it makes)
+
+# isort: split
+import tensorflow as tf
+
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
-from fewshot_tf.backbones.pretrained import dinov2, resnet18
-from fewshot_tf.backbones.pretrained.hub import hub_weights
-from fewshot_tf.classifier.encoder import Encoder
-from fewshot_tf.classifier.source import choose_source
+from fewshot_tf.backbones.pretrained.architecture import reads_text
+from fewshot_tf.backbones.pretrained.hub import Checkpoint, find_checkpoint, folder_checkpoint
+from fewshot_tf.backbones.pretrained.text_tower import embed_texts, token_numbers
+from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
 from pipelines.framing import Framing
 from pipelines.pictures import read_picture
 from pipelines.walk import picture_files
+from tests import tiny_models
 
-SIZES, PICTURES, ROUNDS, TORCH_BATCHES, REFERENCE_VALUES = (224, 336), 16, 3, (4, 16), 16
+PICTURES, SIZE, REFERENCE_VALUES = 8, 224, 16
 # timm's names for ResNet-18's tensors, to those of the same network in transformers.
 RENAMES = [
     (r"^conv1", "embedder.embedder.convolution"),
@@ -38,11 +51,14 @@ RENAMES = [
 ]
 
 
-def torch_model(name: str) -> torch.nn.Module:
-    if name == "dinov2-small":
-        return transformers.AutoModel.from_pretrained(dinov2.REPOSITORY, dtype=torch.float32).eval()
+def torch_model(checkpoint: Checkpoint) -> Any:
+    if checkpoint.config:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "config.json").write_text(json.dumps(checkpoint.config))
+            Path(folder, "model.safetensors").symlink_to(checkpoint.weights())
+            return transformers.AutoModel.from_pretrained(folder, dtype=torch.float32).eval()
     config = transformers.ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
-    tensors = load_file(hub_weights(resnet18.REPOSITORY))
+    tensors = load_file(checkpoint.weights())
     for pattern, new in RENAMES:
         tensors = {re.sub(pattern, new, key): tensor for key, tensor in tensors.items()}  # type: ignore[call-overload]
     model = transformers.ResNetModel(config)
@@ -51,52 +67,102 @@ def torch_model(name: str) -> torch.nn.Module:
 
 
 @torch.inference_mode()
-def torch_embed(model: torch.nn.Module, pictures: np.ndarray, batch: int = 4) -> np.ndarray:
-    inputs = (torch.tensor(pictures) / 255 - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_DEVIATION)
-    parts = inputs.permute(0, 3, 1, 2).split(batch)  # channels last in memory, which is PyTorch's faster way
-    return torch.cat([model(part).pooler_output.flatten(1) for part in parts]).numpy()
+def torch_embed(model: Any, pictures: np.ndarray, batch: int = PICTURES) -> np.ndarray:
+    model = getattr(model, "vision_model", model)
+    is_imagenets = model.config.model_type in ("dinov2", "resnet")
+    mean, deviation = (IMAGENET_MEAN, IMAGENET_DEVIATION) if is_imagenets else (0.5, 0.5)
+    inputs = (torch.tensor(pictures) / 255 - torch.tensor(mean)) / torch.tensor(deviation)
+    resized = not is_imagenets and pictures.shape[1] != model.config.image_size
+    options = {"interpolate_pos_encoding": True} if resized else {}
+    outputs = [model(part, **options) for part in inputs.permute(0, 3, 1, 2).to(model.dtype).split(batch)]
+    is_vit = model.config.model_type == "vit"  # whose pooler is not among the published weights
+    rows = [one.last_hidden_state[:, 0] if is_vit else one.pooler_output.flatten(1) for one in outputs]
+    return torch.cat(rows).float().numpy()
 
 
-def compare(name: str, model: torch.nn.Module, files: list[Path], size: int) -> None:
-    encoder = Encoder.of(choose_source(name, size=size))
-    pictures = np.stack([read_picture(file, Framing(size)) for file in files])
-    gap = np.abs(encoder.embed(pictures) - torch_embed(model, pictures)).max()
-    seconds = median_seconds(
-        {
-            "ours": lambda: encoder.embed(pictures),
-            **{str(n): lambda n=n: torch_embed(model, pictures, n) for n in TORCH_BATCHES},  # type: ignore[misc]
+@torch.inference_mode()
+def torch_texts(model: Any, numbers: np.ndarray) -> np.ndarray:
+    vectors = model.text_model(torch.tensor(numbers)).pooler_output
+    return (model.logit_scale.exp() * torch.nn.functional.normalize(vectors)).numpy()
+
+
+def least_seconds(contestants: list[Callable[[], object]], rounds: int) -> np.ndarray:
+    seconds = np.zeros((rounds, len(contestants)))
+    for place in np.ndindex(*seconds.shape):
+        start = time.process_time()
+        contestants[place[1]]()
+        seconds[place] = time.process_time() - start
+    return seconds.min(axis=0)
+
+
+def compare(name: str, pictures: np.ndarray, rounds: int) -> None:
+    checkpoint = find_checkpoint(name)
+    ours, theirs = pretrained_transformer(checkpoint), torch_model(checkpoint)
+    if reads_text(checkpoint.config):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.tokenizer().parent)
+        texts = [text.lower() for text in tiny_models.TEXTS]
+        numbers = np.array(tokenizer(texts, padding="max_length", max_length=64)["input_ids"])
+        expected = torch_texts(theirs, numbers)
+        gap = np.abs(embed_texts(checkpoint, texts) - expected).max() / np.linalg.norm(expected[0])
+        print(f"{name}: largest difference in a text's unit vector {gap:.1e}")
+        theirs = theirs.vision_model
+    exact = torch_embed(theirs, pictures)
+    for precision in ("float32", "bfloat16") if rounds else ("float32",):
+        embed = tf.function(partial(ours.pooled_output, precision=precision), autograph=False)
+        model = copy.deepcopy(theirs).to(getattr(torch, precision))
+        line = f"{name}, {precision}: largest difference {np.abs(embed(pictures) - exact).max():.1e}"
+        if rounds:
+            in_torch = [partial(torch_embed, model, pictures, batch) for batch in (2, PICTURES)]
+            own, *others = PICTURES / least_seconds([partial(embed, pictures), *in_torch], rounds)
+            line += f"; {own:.2f} pictures/s, PyTorch {max(others):.2f}, ratio {own / max(others):.2f}"
+        print(line, flush=True)
+
+
+def reference() -> dict[str, Any]:
+    """PyTorch's first values for the patterns and texts that the tests also make."""
+
+    def first(rows: np.ndarray) -> list[float]:
+        return [round(float(value), 6) for value in rows[:, :REFERENCE_VALUES].ravel()]
+
+    def patterns(model: Any, *sides: int) -> dict[int, list[float]]:
+        return {side: first(torch_embed(model, tiny_models.pattern(side))) for side in sides}
+
+    values: dict[str, Any] = {
+        "published": {
+            name: patterns(torch_model(find_checkpoint(name)), 224, 336)
+            for name in ("dinov2-small", "resnet18")
         },
-        ROUNDS,
-        warm_ups=1,
-    )
-    ours, theirs = PICTURES / seconds.pop("ours"), PICTURES / min(seconds.values())
-    print(
-        f"{name} at {size} px: largest difference {gap:.1e} on {len(files)} photos; {ours:.1f} pictures/s, "
-        f"PyTorch {theirs:.1f} at its better batch size, ratio {ours / theirs:.2f}",
-        flush=True,
-    )
-
-
-def reference(model: torch.nn.Module, size: int) -> list[float]:
-    """PyTorch's first values for the pattern that tests/backbones/test_pretrained.py also draws."""
-    pattern = (np.arange(size * size * 3).reshape(1, size, size, 3) ** 2 // 9973 % 256).astype(np.uint8)
-    return [round(float(value), 6) for value in torch_embed(model, pattern)[0, :REFERENCE_VALUES]]
+        "tiny": {},
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in tiny_models.CONFIGS:
+            checkpoint = folder_checkpoint(tiny_models.save_tiny_model(name, Path(scratch, name)))
+            values["tiny"][name] = patterns(model := torch_model(checkpoint), 32, 48)
+            if reads_text(checkpoint.config):
+                numbers = token_numbers(checkpoint, tiny_models.TEXTS, tiny_models.LENGTH)
+                values["texts"] = first(torch_texts(model, numbers))
+    return values
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path)
+    parser.add_argument("photos", type=Path, nargs="?")
+    parser.add_argument("--models", default="siglip2-base,dinov2-small,dinov2-base")
+    parser.add_argument("--rounds", type=int, default=2, help="0 only compares the answers")
     parser.add_argument("--reference", type=Path, help="only write the values that the tests compare with")
     arguments = parser.parse_args()
-    models = {name: torch_model(name) for name in ("dinov2-small", "resnet18")}
+    torch.set_num_threads(1)
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
     if arguments.reference:
-        values = {name: {size: reference(model, size) for size in SIZES} for name, model in models.items()}
-        arguments.reference.write_text(json.dumps(values) + "\n")
+        arguments.reference.write_text(json.dumps(reference()) + "\n")
         return
     files = picture_files(arguments.photos)
-    for name, model in models.items():
-        for size in SIZES:
-            compare(name, model, files[:: len(files) // PICTURES][:PICTURES], size)
+    pictures = np.stack(
+        [read_picture(file, Framing(SIZE)) for file in files[:: len(files) // PICTURES][:PICTURES]]
+    )
+    for name in arguments.models.split(","):
+        compare(name, pictures, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -146,16 +146,24 @@ def fitted(colours, tiny_run, tmp_path_factory):
 @pytest.fixture(scope="session")
 def hub_file():
     """A pretrained backbone's weights; skips where they are neither cached nor within reach."""
-    from fewshot_tf.backbones.pretrained import dinov2, resnet18
-    from fewshot_tf.backbones.pretrained.hub import hub_weights
+    from fewshot_tf.backbones.pretrained.hub import find_checkpoint
 
     def find(name):
         try:
-            return hub_weights({"dinov2-small": dinov2, "resnet18": resnet18}[name].REPOSITORY)
+            return find_checkpoint(name).weights()
         except UserError:
             pytest.skip(f"needs the weights of {name} from the model hub")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a tiny random "dinov2", "dinov2-swiglu", "siglip" or "vit", which reads 32 px."""
+    from tests.tiny_models import save_tiny_model
+
+    root = tmp_path_factory.mktemp("tiny-models")
+    return lambda name: root / name if (root / name).exists() else save_tiny_model(name, root / name)
 
 
 @pytest.fixture

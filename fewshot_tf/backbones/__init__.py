@@ -23,6 +23,7 @@ class BackboneEntry(NamedTuple):
 
 
 # DINOv2's training pictures include ImageNet's, and others chosen for their likeness to CUB's.
+# SigLIP's come from the web, where all of these are.
 _IMAGENET = ("miniimagenet", "tieredimagenet", "cub")
 
 BACKBONES = {
@@ -30,7 +31,11 @@ BACKBONES = {
     "conv4-512": BackboneEntry("conv4:Conv4", {"widths": (96, 128, 256, 512)}),
     "resnet12": BackboneEntry("resnet12:ResNet12", {"widths": (64, 160, 320, 640), "drop_rate": 0.1}),
     "resnet12-narrow": BackboneEntry("resnet12:ResNet12", {"widths": (64, 128, 256, 64), "drop_rate": 0.0}),
-    "dinov2-small": BackboneEntry("pretrained.dinov2:DinoV2", {}, Framing(224), _IMAGENET),
+    "dinov2-small": BackboneEntry("pretrained.vit:DinoV2", {}, Framing(224), _IMAGENET),
+    "dinov2-base": BackboneEntry("pretrained.vit:DinoV2", {"model": "dinov2-base"}, Framing(224), _IMAGENET),
+    "siglip2-base": BackboneEntry(
+        "pretrained.vit:VisionTransformer", {"model": "siglip2-base"}, Framing(224), _IMAGENET
+    ),
     "resnet18": BackboneEntry("pretrained.resnet18:ResNet18", {}, Framing(224), _IMAGENET),
 }
 

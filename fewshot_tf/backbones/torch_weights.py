@@ -6,28 +6,46 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, in which weights are often saved)
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
 
 from pipelines.errors import UserError, some_of
 
 # Counters and tokens that only training reads.
-IDLE_ENDINGS = (".num_batches_tracked", ".mask_token")
+IDLE_ENDINGS = (
+    ".num_batches_tracked",
+    ".mask_token",
+    ".position_ids",
+    ".pooler.dense.weight",
+    ".pooler.dense.bias",
+)
 
 
 class TorchWeights:
     """Hands out tensors, and notes every missing or misshapen one so that one message names them all."""
 
-    def __init__(self, tensors: dict[str, np.ndarray]) -> None:
-        self._tensors = tensors
+    def __init__(self, file: safe_open) -> None:
+        self._file, self._names = file, set(file.keys())
         self._taken: set[str] = set()
         self.faults: list[str] = []
 
     def __contains__(self, name: str) -> bool:
-        return name in self._tensors
+        return name in self._names
+
+    def prefix_of(self, name: str, prefix: str) -> str:
+        """The prefix, if the tensor has it; a model with a head on top nests its backbone."""
+        return prefix if prefix + name in self else ""
+
+    def rows(self, name: str, numbers: list[int], width: int) -> np.ndarray:
+        """Some rows of a table that is too large to read whole."""
+        self._taken.add(name)
+        shape = self._file.get_slice(name).get_shape() if name in self else []
+        if shape[1:] != [width] or max(numbers) >= shape[0]:
+            self.faults.append(f"{name} is missing or too small")
+            return np.zeros((len(numbers), width), np.float32)
+        return np.concatenate([self._file.get_slice(name)[n : n + 1] for n in numbers]).astype(np.float32)
 
     def take(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        tensor = self._tensors.get(name)
+        tensor = self._file.get_tensor(name) if name in self else None
         self._taken.add(name)
         if tensor is None:
             self.faults.append(f"{name} is missing")
@@ -36,7 +54,7 @@ class TorchWeights:
         elif not np.isfinite(tensor).all():
             self.faults.append(f"{name} holds NaN or infinity")
         else:
-            return tensor.astype(np.float32)
+            return tensor.astype(np.float32, copy=False)
         return np.zeros(shape, np.float32)
 
     def unused(self) -> list[str]:
@@ -44,7 +62,7 @@ class TorchWeights:
         modules = {name.partition(".")[0] for name in self._taken}
         return [
             name
-            for name in sorted(self._tensors.keys() - self._taken)
+            for name in sorted(self._names - self._taken)
             if name.partition(".")[0] in modules and not name.endswith(IDLE_ENDINGS)
         ]
 
@@ -53,7 +71,7 @@ class TorchWeights:
 def torch_weights(path: Path, backbone: str) -> Iterator[TorchWeights]:
     """Open the file for a backbone to read; afterwards, refuse it if anything did not fit."""
     try:
-        weights = TorchWeights(load_file(path))
+        weights = TorchWeights(safe_open(path, "numpy"))
     except (OSError, SafetensorError) as error:
         raise UserError(
             f"{path} cannot be read as safetensors ({error}). Save PyTorch weights with "

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.backbones.pretrained.hub import WEIGHTS_FILE, backbone_of, folder_weights
+from fewshot_tf.backbones.pretrained.hub import WEIGHTS_FILE, folder_checkpoint, folder_weights
 from fewshot_tf.classifier.inputs import Named, short_side
 from fewshot_tf.heads import HEADS
 from fewshot_tf.methods.own_code import names_function
@@ -51,7 +51,7 @@ def choose_source(
     elif not path.exists():
         return _own_source(os.fspath(backbone), size, crop)
     elif path.suffix == ".safetensors" or (path / WEIGHTS_FILE).exists():
-        name = backbone_of(weights := folder_weights(path))
+        name, _, weights = folder_checkpoint(path)
     else:
         return _run_source(Run(path), size, crop)
     framing = PRETRAINED[name]

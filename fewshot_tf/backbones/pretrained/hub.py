@@ -1,30 +1,99 @@
-"""Finding a pretrained backbone's weights: in the hub's cache, on the hub, or in a user's folder."""
+"""Finding a pretrained backbone's files: in the hub's cache, on the hub, or in a user's folder."""
 
+import json
+import re
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
+from fewshot_tf.backbones.pretrained.architecture import Architecture, vision_architecture
+from fewshot_tf.backbones.pretrained.presets import PRESETS
 from pipelines.errors import UserError
 from pipelines.progress import log
 
-WEIGHTS_FILE = "model.safetensors"
-TELLTALE_TENSORS = {"dinov2-small": "embeddings.cls_token", "resnet18": "layer4.1.conv2.weight"}
+WEIGHTS_FILE, CONFIG_FILE, TOKENIZER_FILE = "model.safetensors", "config.json", "tokenizer.json"
+PREPROCESSOR_FILE = "preprocessor_config.json"
+HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w.-]+))?")
+# A tensor and its shape, by which weights that come without a config are known.
+TELLTALE_TENSORS = {
+    "dinov2-small": ("embeddings.position_embeddings", [1, 1370, 384]),
+    "dinov2-base": ("embeddings.position_embeddings", [1, 1370, 768]),
+    "siglip2-base": ("text_model.embeddings.token_embedding.weight", [256000, 768]),
+    "resnet18": ("layer4.1.conv2.weight", [512, 512, 3, 3]),
+}
 
 
-def hub_weights(repository: str) -> Path:
-    """The weights of a model on the hub. Once they are cached, the network is never asked again."""
+class Checkpoint(NamedTuple):
+    """A pretrained model's files. Nothing is downloaded until it is asked for."""
+
+    name: str
+    """A preset's name, a hub id, or a folder's name."""
+    config: dict[str, Any]
+    """Empty for ResNet-18."""
+    local_weights: Path | None = None
+
+    @property
+    def architecture(self) -> Architecture:
+        return vision_architecture(self.config)
+
+    def weights(self) -> Path:
+        return self.local_weights or hub_file(self.name, WEIGHTS_FILE)
+
+    def tokenizer(self) -> Path:
+        if not self.local_weights:
+            return hub_file(self.name, TOKENIZER_FILE)
+        if not (file := self.local_weights.with_name(TOKENIZER_FILE)).is_file():
+            raise UserError(f"There is no {file}, so names cannot be read. Save the model's own there.")
+        return file
+
+
+def find_checkpoint(name: str, place: Path | None = None) -> Checkpoint:
+    """A preset or a hub id. With a `place`, its files are there and not on the hub."""
+    name = next((short for short, preset in PRESETS.items() if preset.repository == name), name)
+    if name in PRESETS:
+        return Checkpoint(name, PRESETS[name].config, place and folder_weights(place))
+    if place:
+        return folder_checkpoint(place)._replace(name=name)
+    config = _read_config(hub_file(name, CONFIG_FILE), name)
+    if config["model_type"] == "vit":  # the one family whose members scale pixels in different ways
+        config |= _pixel_scaling(hub_file(name, PREPROCESSOR_FILE))
+    return Checkpoint(name, config)
+
+
+def folder_checkpoint(place: Path) -> Checkpoint:
+    """The model in a folder, or whose weights file is named."""
+    weights = folder_weights(place)
+    preset, config_file = _preset_of(weights), weights.with_name(CONFIG_FILE)
+    if preset == "resnet18" or (preset and not config_file.is_file()):
+        return Checkpoint(preset, PRESETS[preset].config, weights)
+    if not config_file.is_file():
+        raise UserError(f"{weights} holds none of {', '.join(PRESETS)}. Save its {CONFIG_FILE} beside it.")
+    config = _read_config(config_file, str(config_file))
+    if (preprocessor := weights.with_name(PREPROCESSOR_FILE)).is_file():
+        config |= _pixel_scaling(preprocessor)
+    is_preset = preset and vision_architecture(config) == vision_architecture(PRESETS[preset].config)
+    return Checkpoint(preset if preset and is_preset else weights.absolute().parent.name, config, weights)
+
+
+def hub_file(name: str, file: str) -> Path:
+    """A file of a preset, or of `owner/model[@revision]`. Once it is cached, the network is never asked."""
     import huggingface_hub
 
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, WEIGHTS_FILE), str):
+    preset = PRESETS.get(name)
+    repository, _, revision = (f"{preset.repository}@{preset.revision}" if preset else name).partition("@")
+    place = {"repo_id": repository, "filename": file, "revision": revision or "main"}
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(**place), str):
         return Path(cached)
-    log.info("Downloading %s from huggingface.co; this happens once.", repository)
+    size = f" ({preset.megabytes:,} MB)" if preset and file == WEIGHTS_FILE else ""
+    log.info("Downloading %s of %s%s from huggingface.co; this happens once.", file, repository, size)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, WEIGHTS_FILE))
+        return Path(huggingface_hub.hf_hub_download(**place))  # type: ignore[call-overload]
     except Exception as error:  # the client raises its own, its HTTP library's and the system's errors
         raise UserError(
-            f"The weights of {repository} are not cached, and the download failed ({type(error).__name__}). "
-            f"On a machine with a network, save https://huggingface.co/{repository}/resolve/main/"
-            f"{WEIGHTS_FILE} into a folder; copy that here and pass `init=FOLDER`."
+            f"{file} of {repository} is not cached, and the download failed ({type(error).__name__}). "
+            f"Check the name; or, on a machine with a network, save https://huggingface.co/{repository}/"
+            f"resolve/{place['revision']}/{file} into a folder, copy that here and pass `init=FOLDER`."
         ) from error
 
 
@@ -36,14 +105,28 @@ def folder_weights(place: Path) -> Path:
     return file
 
 
-def backbone_of(file: Path) -> str:
-    """Which pretrained backbone a weights file is for, by the names of its tensors."""
+def _preset_of(file: Path) -> str | None:
     try:
         with safe_open(file, "numpy") as weights:
-            names = set(weights.keys())
+            shapes = {name: weights.get_slice(name).get_shape() for name in list(weights.keys())}
     except (OSError, SafetensorError) as error:
         raise UserError(f"{file} cannot be read as safetensors ({error}). Download it again.") from error
-    for backbone, telltale in TELLTALE_TENSORS.items():
-        if telltale in names:
-            return backbone
-    raise UserError(f"{file} holds neither facebook/dinov2-small nor timm/resnet18. Name one of those.")
+    return next((name for name, (key, shape) in TELLTALE_TENSORS.items() if shapes.get(key) == shape), None)
+
+
+def _read_config(file: Path, shown: str) -> dict[str, Any]:
+    try:
+        vision_architecture(config := json.loads(file.read_bytes()))
+    except (UserError, OSError, ValueError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{shown} cannot be a backbone: {error}. Name a DINOv2, SigLIP or ViT model, as published."
+        ) from error
+    return config
+
+
+def _pixel_scaling(file: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(file.read_bytes())
+        return {key: [float(values[key][n]) for n in range(3)] for key in ("image_mean", "image_std")}
+    except (OSError, ValueError, TypeError, LookupError) as error:
+        raise UserError(f"{file} gives no image_mean and image_std ({error}). Download it again.") from error

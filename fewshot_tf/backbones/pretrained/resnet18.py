@@ -7,10 +7,9 @@ import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Backbone, Shape
 from fewshot_tf.backbones.conv_norm import ConvNorm
-from fewshot_tf.backbones.pretrained.hub import hub_weights
+from fewshot_tf.backbones.pretrained.hub import find_checkpoint
 from fewshot_tf.backbones.torch_weights import TorchWeights, torch_weights
 
-REPOSITORY = "timm/resnet18.a1_in1k"
 WIDTHS = (64, 64, 128, 128, 256, 256, 512, 512)
 
 
@@ -78,5 +77,5 @@ class ResNet18(Backbone):
             block.load_torch(weights, f"layer{number // 2 + 1}.{number % 2}")
 
     def load_pretrained(self) -> None:
-        with torch_weights(hub_weights(REPOSITORY), "resnet18") as weights:
+        with torch_weights(find_checkpoint("resnet18").weights(), "resnet18") as weights:
             self.load_torch(weights)

@@ -1,94 +1,140 @@
-"""The layers of a vision transformer. Tokens are rows, `[count × tokens, width]`, in any float dtype.
+"""The layers of a transformer. Tokens are float32 rows, `[count × tokens, width]`.
 
 Flat rows keep every projection one matrix product, which TensorFlow fuses with its bias and GELU.
+Products may be taken in bfloat16; the sum that runs through the blocks, and its norms, never are.
 """
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Shape
+from fewshot_tf.backbones.pretrained.architecture import Architecture
 from fewshot_tf.backbones.torch_weights import TorchWeights
 
-EPSILON = 1e-6
 SMALL_WEIGHTS = {"class_name": "RandomUniform", "config": {"minval": -0.035, "maxval": 0.035}}
+PARTS = ("norm1", "query", "key", "value", "merge", "norm2", "expand", "contract")
+_BERT_ATTENTION = [f"attention.{name}" for name in ("attention.query", "attention.key", "attention.value")]
+_SIGLIP_ATTENTION = [f"self_attn.{name}_proj" for name in ("q", "k", "v", "out")]
+TORCH_NAMES = {
+    "dinov2": ("norm1", *_BERT_ATTENTION, "attention.output.dense", "norm2", "mlp.fc1", "mlp.fc2"),
+    "siglip": ("layer_norm1", *_SIGLIP_ATTENTION, "layer_norm2", "mlp.fc1", "mlp.fc2"),
+    "vit": (
+        *("layernorm_before", *_BERT_ATTENTION, "attention.output.dense"),
+        *("layernorm_after", "intermediate.dense", "output.dense"),
+    ),
+}
+LowRank = Mapping[str, tuple[tf.Tensor, tf.Tensor]]
+"""For some of a block's projections, two thin matrices whose product is added to the kernel."""
 
 
-def dense(units: int, name: str) -> keras.layers.Dense:
-    return keras.layers.Dense(units, kernel_initializer=SMALL_WEIGHTS, dtype="float32", name=name)
+def dense(units: int, name: str, use_bias: bool = True) -> keras.layers.Dense:
+    return keras.layers.Dense(
+        units, use_bias=use_bias, kernel_initializer=SMALL_WEIGHTS, dtype="float32", name=name
+    )
 
 
-def layer_norm(name: str) -> keras.layers.LayerNormalization:
-    return keras.layers.LayerNormalization(epsilon=EPSILON, dtype="float32", name=name)
+def layer_norm(name: str, epsilon: float) -> keras.layers.LayerNormalization:
+    return keras.layers.LayerNormalization(epsilon=epsilon, dtype="float32", name=name)
 
 
-def applied(layer: keras.Layer, rows: tf.Tensor) -> tf.Tensor:
-    """The float32 layer's result in the rows' dtype. A bfloat16 step multiplies in bfloat16 too."""
-    if rows.dtype != tf.float32 and isinstance(layer, keras.layers.Dense):
-        return tf.nn.bias_add(rows @ tf.cast(layer.kernel, rows.dtype), tf.cast(layer.bias, rows.dtype))
-    return tf.cast(layer(rows), rows.dtype)
+def projected(layer: keras.layers.Dense, rows: tf.Tensor) -> tf.Tensor:
+    """In the rows' dtype."""
+    product = rows @ tf.cast(layer.kernel.value, rows.dtype)
+    return tf.nn.bias_add(product, tf.cast(layer.bias.value, rows.dtype)) if layer.use_bias else product
+
+
+def normalised(layer: keras.layers.LayerNormalization, rows: tf.Tensor) -> tf.Tensor:
+    centred = rows - tf.reduce_mean(rows, axis=-1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+    return centred * tf.math.rsqrt(variance + layer.epsilon) * layer.gamma.value + layer.beta.value
+
+
+def activated(name: str, rows: tf.Tensor) -> tf.Tensor:
+    """Both GELUs are written as TensorFlow's fusion and the converters know them; ONNX has no `erfc`."""
+    if name == "gelu":
+        return (tf.math.erf(rows * math.sqrt(0.5)) + 1.0) * 0.5 * rows
+    if name == "gelu_tanh":
+        return tf.nn.gelu(rows, approximate=True)
+    gate, values = tf.split(rows, 2, axis=-1)
+    return gate * tf.sigmoid(gate) * values
 
 
 def load_torch_layer(layer: keras.Layer, weights: TorchWeights, name: str) -> None:
     """Read a `Linear` or a `LayerNorm`."""
-    scale, offset = layer.weights
-    scale.assign(weights.take(f"{name}.weight", tuple(scale.shape)[::-1]).T)
-    offset.assign(weights.take(f"{name}.bias", offset.shape))
+    for weight, part in zip(layer.weights, ("weight", "bias"), strict=False):
+        weight.assign(tf.transpose(weights.take(f"{name}.{part}", tuple(weight.shape)[::-1])))
 
 
 class TransformerBlock(keras.layers.Layer):
-    """Self-attention, then a two-layer network; each is normalised before and scaled after.
+    """Self-attention, then a two-layer network; each is normalised before, and in DINOv2 scaled after."""
 
-    Args:
-        first_only: return only each picture's first token, which is all that a last block is asked for.
-    """
-
-    def __init__(self, width: int, heads: int, first_only: bool, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.width, self.heads, self.first_only = width, heads, first_only
-        self.norm1, self.norm2 = layer_norm("norm1"), layer_norm("norm2")
-        self.query, self.key = dense(width, "query"), dense(width, name="key")
-        self.value, self.merge = dense(width, name="value"), dense(width, name="merge")
-        self.expand, self.contract = dense(4 * width, name="expand"), dense(width, name="contract")
+    def __init__(self, architecture: Architecture, **kwargs: Any) -> None:
+        super().__init__(autocast=False, dtype="float32", **kwargs)
+        self.family, self.activation = architecture.family, architecture.activation
+        self.width, self.heads, self.hidden = architecture.width, architecture.heads, architecture.hidden
+        self.norm1, self.norm2 = (layer_norm(name, architecture.epsilon) for name in ("norm1", "norm2"))
+        self.query, self.key, self.value = (
+            dense(self.width, name, architecture.attention_bias) for name in ("query", "key", "value")
+        )
+        self.merge = dense(self.width, "merge")
+        self.expand = dense(self.hidden * (2 if self.activation == "swiglu" else 1), "expand")
+        self.contract = dense(self.width, "contract")
 
     def build(self, input_shape: Shape) -> None:
-        for layer in self._torch_layers().values():
-            layer.build((None, self.expand.units if layer is self.contract else self.width))
-        self.scale1 = self.add_weight((self.width,), "ones", name="scale1")
-        self.scale2 = self.add_weight((self.width,), "ones", name="scale2")
+        for part in PARTS:
+            getattr(self, part).build((None, self.hidden if part == "contract" else self.width))
+        if self.family == "dinov2":
+            self.scale1 = self.add_weight((self.width,), "ones", name="scale1")
+            self.scale2 = self.add_weight((self.width,), "ones", name="scale2")
 
-    def call(self, rows: tf.Tensor, *, tokens: int) -> tf.Tensor:
-        normal = asking = applied(self.norm1, rows)
-        if self.first_only:
-            rows, asking = rows[::tokens], normal[::tokens]
-        query = self._by_head(applied(self.query, asking), 1 if self.first_only else tokens)
-        key, value = (self._by_head(applied(layer, normal), tokens) for layer in (self.key, self.value))
-        weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) * query.shape[-1] ** -0.5)
-        attended = tf.reshape(tf.transpose(weights @ value, [0, 2, 1, 3]), [-1, self.width])
-        rows += applied(self.merge, attended) * tf.cast(self.scale1.value, rows.dtype)
-        hidden = tf.nn.gelu(applied(self.expand, applied(self.norm2, rows)))
-        return rows + applied(self.contract, hidden) * tf.cast(self.scale2.value, rows.dtype)
+    def step(
+        self,
+        rows: tf.Tensor,
+        tokens: int,
+        dtype: tf.DType = tf.float32,
+        only: int | None = None,
+        updates: LowRank | None = None,
+    ) -> tf.Tensor:
+        """The rows after this block. With `only`, just the token at that place in each sequence."""
+
+        def project(part: str, inputs: tf.Tensor) -> tf.Tensor:
+            outputs = projected(getattr(self, part), inputs)
+            if updates and part in updates:
+                down, up = (tf.cast(matrix, dtype) for matrix in updates[part])
+                outputs += inputs @ down @ up
+            return outputs
+
+        def added(rows: tf.Tensor, change: tf.Tensor, scale: str) -> tf.Tensor:
+            change = tf.cast(change, tf.float32)
+            return rows + (change * getattr(self, scale).value if self.family == "dinov2" else change)
+
+        normal = asking = tf.cast(normalised(self.norm1, rows), dtype)
+        if only is not None:
+            rows, asking = rows[only::tokens], normal[only::tokens]
+        query = project("query", asking) * (self.width // self.heads) ** -0.5
+        query = self._by_head(query, tokens if only is None else 1)
+        key, value = (self._by_head(project(part, normal), tokens) for part in ("key", "value"))
+        attended = tf.nn.softmax(tf.matmul(query, key, transpose_b=True)) @ value
+        attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, self.width])
+        rows = added(rows, project("merge", attended), "scale1")
+        hidden = activated(self.activation, project("expand", tf.cast(normalised(self.norm2, rows), dtype)))
+        return added(rows, project("contract", hidden), "scale2")
 
     def load_torch(self, weights: TorchWeights, name: str) -> None:
-        for part, layer in self._torch_layers().items():
-            load_torch_layer(layer, weights, f"{name}.{part}")
-        self.scale1.assign(weights.take(f"{name}.layer_scale1.lambda1", (self.width,)))
-        self.scale2.assign(weights.take(f"{name}.layer_scale2.lambda1", (self.width,)))
+        names = dict(zip(PARTS, TORCH_NAMES[self.family], strict=True))
+        if self.activation == "swiglu":
+            names |= {"expand": "mlp.weights_in", "contract": "mlp.weights_out"}
+        for part, own in names.items():
+            load_torch_layer(getattr(self, part), weights, f"{name}.{own}")
+        if self.family == "dinov2":
+            self.scale1.assign(weights.take(f"{name}.layer_scale1.lambda1", (self.width,)))
+            self.scale2.assign(weights.take(f"{name}.layer_scale2.lambda1", (self.width,)))
 
     def _by_head(self, rows: tf.Tensor, tokens: int) -> tf.Tensor:
         """Rows to `[count, heads, tokens, width / heads]`."""
         split = tf.reshape(rows, [-1, tokens, self.heads, self.width // self.heads])
         return tf.transpose(split, [0, 2, 1, 3])
-
-    def _torch_layers(self) -> dict[str, keras.Layer]:
-        return {
-            "norm1": self.norm1,
-            "attention.attention.query": self.query,
-            "attention.attention.key": self.key,
-            "attention.attention.value": self.value,
-            "attention.output.dense": self.merge,
-            "norm2": self.norm2,
-            "mlp.fc1": self.expand,
-            "mlp.fc2": self.contract,
-        }
