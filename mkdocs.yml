@@ -40,6 +40,7 @@ nav:
   - Your photos:
       - classifier.md
       - serving.md
+      - phones.md
   - Research:
       - data.md
       - training.md

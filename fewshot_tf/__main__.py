@@ -18,7 +18,8 @@ VERBS = {
     "fit": ("fewshot_tf.fit", "make a classifier from a few photos a class"),
     "predict": ("fewshot_tf.predict", "label pictures with a classifier"),
     "embed": ("fewshot_tf.embed", "write pictures' features as arrays"),
-    "export": ("fewshot_tf.export", "publish the next version for TF Serving"),
+    "export": ("fewshot_tf.export", "publish a model for TF Serving, a phone or a browser"),
+    "serve": ("fewshot_tf.serve", "answer TF Serving's REST requests, and show a page to drop a photo on"),
 }
 
 

@@ -102,7 +102,7 @@ class MethodContract:
             for part in (episode.support, episode.query)
         )
         serve = tf.function(
-            lambda *parts: classify_episodes(model, *parts, embed=encode), EPISODE_INPUTS, autograph=False
+            functools.partial(classify_episodes, model, embed=encode), EPISODE_INPUTS, autograph=False
         )
         served = serve(support, episode.support_labels[:, 0].argmax(-1).astype(str), queries)
         np.testing.assert_allclose(

@@ -1,16 +1,19 @@
 """A classifier or a run, opened to be exported or served. Checking one imports no TensorFlow."""
 
 import functools
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
+from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, UNKNOWN
 from fewshot_tf.classifier.folder import is_classifier, load_fitted
 from fewshot_tf.runs.folder import Run, RunFolder
 from pipelines.errors import UserError
 from pipelines.progress import log
 
 if TYPE_CHECKING:
+    import tensorflow as tf
+
     from fewshot_tf.classifier.fitted import Fitted
     from fewshot_tf.methods.model import FewShotModel
 
@@ -28,8 +31,34 @@ class Exportable(NamedTuple):
                 "This model has a weight for each place, so `episode` takes only its trained size: %s.",
                 counts,
             )
-        classify = self.classifier and functools.partial(self.classifier.served, strictness=self.strictness)
+        fitted = self.classifier
+        classify = functools.partial(fitted.served, strictness=self.strictness) if fitted else None
         write_saved_model(self.model, folder, classify)
+
+    @property
+    def classes(self) -> list[str] | None:
+        return self.classifier.classes if self.classifier else None
+
+    @property
+    def thumbnails(self) -> list[bytes]:
+        examples = self.classifier.examples if self.classifier else []
+        return [example.thumbnail for example in examples if example.thumbnail]
+
+    @property
+    def unknown_rule(self) -> dict[str, Any] | None:
+        """A picture gets the `label` if its `output` is `below` a number."""
+        if not (self.classifier and self.strictness):
+            return None
+        threshold = min(float(self.classifier.rule.spread.threshold(self.strictness)), sys.float_info.max)
+        return {"label": UNKNOWN, "output": "familiarity", "below": threshold, "strictness": self.strictness}
+
+    def picture_outputs(self, features: "tf.Tensor") -> dict[str, "tf.Tensor"]:
+        """What a converted file gives, in order."""
+        if not self.classifier:
+            return {"embedding": features}
+        decision = self.classifier.decide(features, self.strictness)
+        familiarity = {"familiarity": decision.familiarities} if self.unknown_rule else {}
+        return {"probabilities": decision.probabilities, **familiarity}
 
 
 def is_exportable(folder: Path) -> bool:

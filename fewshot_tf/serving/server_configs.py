@@ -99,7 +99,7 @@ def _unless_comment(token: re.Match[str]) -> str:
 def _model_blocks(text: str) -> tuple[list[ModelBlock], int]:
     """Each `config { … }` of the list, and the place of the brace that closes the list."""
     tokens = [token for token in TOKEN.finditer(text) if not token[0].startswith("#")]
-    blocks, fields, depth, start = [], {}, 0, 0
+    blocks, fields, depth, start = list[ModelBlock](), dict[str, str](), 0, 0
     is_list = tokens[0][0] == "model_config_list"
     for previous, token in zip(tokens, tokens[1:] if is_list else [], strict=False):
         if token[0] in "{<":

@@ -8,13 +8,14 @@ import tensorflow as tf
 from PIL import Image
 
 from fewshot_tf.methods.model import FewShotModel
+from pipelines.episode import EpisodeShape
 
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_warmup(folder: Path, model: FewShotModel, signatures: list[str]) -> None:
     """One request for each signature, as TFRecords of `PredictionLog` messages."""
-    picture, shape = _grey_jpeg(), model.episode_shape
+    picture, shape = grey_jpeg(), model.episode_shape or EpisodeShape()
     supports, queries = (shape.supports, shape.queries) if model.fixed_size else (2, 1)
     episode = {
         "support": [[picture] * supports],
@@ -45,6 +46,6 @@ def _field(number: int, content: bytes) -> bytes:
     return bytes([*head, length]) + content
 
 
-def _grey_jpeg() -> bytes:
+def grey_jpeg() -> bytes:
     Image.new("RGB", (64, 48), "grey").save(file := io.BytesIO(), "JPEG")
     return file.getvalue()

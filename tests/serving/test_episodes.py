@@ -1,20 +1,26 @@
 """The `episode` signature for heads of every kind, and under the server's padding."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import fewshot_tf as fs
+from fewshot_tf.heads import HEADS, head_class
 from fewshot_tf.serving.episode_signature import EPISODE_INPUTS, classify_episodes
-from fewshot_tf.serving.saved_model import write_saved_model
+from fewshot_tf.serving.saved_model import _calling, write_saved_model
+from fewshot_tf.serving.tracing import traced
 from tests.serving.batching import batched
 from tests.serving.c_session import CSession
-from tests.synthetic import blotches, encoded, episode_of, softmax
+from tests.synthetic import blotches, encoded, episode_of, randomised, softmax
 
 
 def small_model(head):
-    backbone = keras.Sequential([keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(4, 3, 4)])
+    backbone = keras.Sequential(
+        [keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(4, 3, 4, activation="softplus")]
+    )
     return fs.FewShotModel(backbone=backbone, head=head, size=16)
 
 
@@ -66,6 +72,32 @@ def test_a_batch_changes_no_answer(transductive, requests):
         queries, way = alone["probabilities"].shape[1:]
         assert list(filter(None, classes)) == list(alone["classes"][0])
         np.testing.assert_allclose(found[:queries, :way], alone["probabilities"][0], atol=1e-5)
+
+
+def encode_raw(model, files, _names):
+    return model.encode(tf.reshape(tf.io.decode_raw(files, tf.uint8), [-1, 16, 16, 3]))
+
+
+def test_every_head_is_saved_reloaded_and_served(tmp_path):
+    """As the signatures of one SavedModel, and on raw pixels, to spare a loader and a decoder for each."""
+    pictures = [blotches(colour, n, (16, 16)) for n in range(3) for colour in ("red", "blue", "green")]
+    files, pixels = [picture.tobytes() for picture in pictures], np.float32(pictures)[None, None]
+    episode = episode_of(pixels[:, :, :6], np.array([[[0, 1, 2] * 2]]), pixels[:, :, 6:], 3)
+    archive, expected = keras.export.ExportArchive(), {}
+    for name in HEADS:
+        model = randomised(small_model(head_class(name)()))
+        model.head.centre.assign(np.linspace(-0.2, 0.1, model.dim))
+        expected[name] = softmax(tf.function(model, autograph=False)(episode).logits.numpy())[:, 0]
+        model.save(tmp_path / "model.keras")
+        archive.track(loaded := fs.load_model(tmp_path / "model.keras"))
+        embed = functools.partial(encode_raw, loaded)
+        graph = traced(functools.partial(classify_episodes, loaded, embed=embed), EPISODE_INPUTS)
+        archive.add_endpoint(name, _calling(graph, EPISODE_INPUTS))
+    archive.write_out(str(tmp_path / "all"), verbose=False)
+    with CSession(tmp_path / "all") as session:
+        for name in HEADS:
+            found = session(name, support=[files[:6]], support_labels=[list("rbgrbg")], queries=[files[6:]])
+            np.testing.assert_allclose(found["probabilities"], expected[name], atol=2e-3, err_msg=name)
 
 
 class PlaceByPlace(fs.heads.Head):

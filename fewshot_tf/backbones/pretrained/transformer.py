@@ -54,9 +54,9 @@ def normalised(layer: keras.layers.LayerNormalization, rows: tf.Tensor) -> tf.Te
 
 
 def activated(name: str, rows: tf.Tensor) -> tf.Tensor:
-    """Both GELUs are written as TensorFlow's fusion and the converters know them; ONNX has no `erfc`."""
+    """Both GELUs are written as TensorFlow's fusion and the converters know them, factor by factor."""
     if name == "gelu":
-        return (tf.math.erf(rows * math.sqrt(0.5)) + 1.0) * 0.5 * rows
+        return rows * 0.5 * (tf.math.erf(rows * math.sqrt(0.5)) + 1.0)
     if name == "gelu_tanh":
         return tf.nn.gelu(rows, approximate=True)
     gate, values = tf.split(rows, 2, axis=-1)

@@ -1,0 +1,105 @@
+"""`serve` under 16 clients for a minute, beside `predict`.
+
+python -m benchmarks.serve_load CLASSIFIER PHOTOS
+
+Each request is one photo, and every tenth is bad. A second version is published midway. `predict` is
+timed on the same photos just before and just after, without its start-up or its cache.
+"""
+
+import base64
+import contextlib
+import http.client
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from fewshot_tf import Classifier, export
+from pipelines.walk import picture_files
+
+CLIENTS, SECONDS, PREDICT_SECONDS, BAD_EVERY, SAMPLES = 16, 60, 15, 10, 12
+MODEL = "/v1/models/model"
+
+
+def request_for(content: bytes) -> str:
+    return json.dumps({"instances": [{"b64": base64.b64encode(content).decode()}]})
+
+
+def requests_of(photos: list[bytes]) -> Iterator[tuple[str, str]]:
+    faults = itertools.cycle([request_for(photos[0][:2000]), request_for(b"text"), request_for(b""), "{"])
+    for number, photo in enumerate(itertools.cycle(photos), 1):
+        yield ("good", request_for(photo)) if number % BAD_EVERY else ("bad", next(faults))
+
+
+def client(address: str, photos: list[bytes], end: float) -> Counter[tuple[str, int]]:
+    connection, statuses = http.client.HTTPConnection(address), Counter[tuple[str, int]]()
+    for kind, body in itertools.takewhile(lambda _: time.monotonic() < end, requests_of(photos)):
+        connection.request("POST", f"{MODEL}:predict", body)
+        with connection.getresponse() as response:
+            response.read()
+            statuses[kind, response.status] += 1
+    return statuses
+
+
+def predict_work(classifier: Classifier, photos: list[bytes]) -> tuple[int, float, float]:
+    """Pictures, seconds and CPU seconds."""
+    start, cpu = time.monotonic(), time.process_time()
+    stream = itertools.takewhile(
+        lambda _: time.monotonic() < start + PREDICT_SECONDS, itertools.cycle(photos)
+    )
+    count = sum(1 for _ in classifier.predict_each(stream))
+    return count, time.monotonic() - start, time.process_time() - cpu
+
+
+def serve_work(base: Path, staged: Path, photos: list[bytes]) -> tuple[int, float, float]:
+    command = [sys.executable, "-m", "fewshot_tf.serve", str(base), "--port", "0"]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server, contextlib.ExitStack() as stack:
+        stack.callback(server.terminate)
+        address = server.stdout.readline().strip().removeprefix("http://")
+        start, cpu, megabytes = time.monotonic(), sum(server.cpu_times()[:2]), []
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            clients = [
+                pool.submit(client, address, photos[n::CLIENTS], start + SECONDS) for n in range(CLIENTS)
+            ]
+            for sample in range(1, SAMPLES + 1):
+                time.sleep(SECONDS / SAMPLES)
+                megabytes.append(round(server.memory_info().rss / 1e6))
+                if sample == SAMPLES // 2:
+                    staged.rename(base / "2")
+        seconds, cpu = time.monotonic() - start, sum(server.cpu_times()[:2]) - cpu
+        (connection := http.client.HTTPConnection(address)).request("GET", MODEL)
+        states = json.load(connection.getresponse())["model_version_status"]
+    statuses = sum((one.result() for one in clients), Counter[tuple[str, int]]())
+    print("requests:", ", ".join(f"{count} {kind} with {code}" for (kind, code), count in statuses.items()))
+    print("versions at the end:", ", ".join(f"{one['version']} {one['state']}" for one in states))
+    print(f"MB every {SECONDS // SAMPLES} s:", *megabytes)
+    return statuses["good", 200], seconds, cpu
+
+
+def main() -> None:
+    folder, photos = sys.argv[1], [file.read_bytes() for file in picture_files(Path(sys.argv[2]))]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FEWSHOT_TF_CACHE"], base, staged = scratch, Path(scratch, "model"), Path(scratch, "next")
+        export.main([folder, "--out", str(base)])
+        shutil.copytree(base / "1", staged)
+        (classifier := Classifier.load(folder)).predict(photos[:16])
+        before = predict_work(classifier, photos)
+        served = serve_work(base, staged, photos)
+        predicted = tuple(map(sum, zip(before, predict_work(classifier, photos), strict=True)))
+    for place, unit in ((1, "second"), (2, "CPU second")):
+        ours, theirs = (work[0] / work[place] for work in (served, predicted))
+        print(f"pictures a {unit}: serve {ours:.1f}, predict {theirs:.1f}, {ours / theirs:.2f}×")
+
+
+if __name__ == "__main__":
+    main()

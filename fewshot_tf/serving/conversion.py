@@ -1,0 +1,125 @@
+"""Writing a model as one file for another runtime, with a description beside it. Both are checked first."""
+
+import hashlib
+import importlib
+import importlib.util
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from fewshot_tf.serving.exportable import Exportable
+from pipelines.errors import UserError
+from pipelines.storage import output_file
+
+if TYPE_CHECKING:
+    from fewshot_tf.serving.pixel_graph import PixelGraph
+
+DESCRIPTION_FORMAT = 1
+LIBRARIES = {"litert": ["ai_edge_litert"], "onnx": ["onnx", "onnxruntime", "tf2onnx"]}
+EXAMPLES_TRIED, PATTERNS_TRIED = 6, 2
+# How far the file's outputs may be from the model's, in the mean over those pictures. See `_gap`.
+FLOAT_TOLERANCE, INT8_TOLERANCE = 0.002, 0.2
+
+
+def require_libraries(runtime: str) -> None:
+    if missing := [name for name in LIBRARIES[runtime] if not importlib.util.find_spec(name)]:
+        raise UserError(
+            f"This format needs {missing[0]}. In the project's folder, run: pip install '.[{runtime}]'"
+        )
+
+
+def description_file(file: Path) -> Path:
+    return file.with_name(f"{file.name}.json")
+
+
+def is_description(file: Path) -> bool:
+    return "sha256" in (content := _json_in(file)) and content.get("runtime") in list(LIBRARIES)
+
+
+def is_converted(file: Path) -> bool:
+    """Whether it is the very file that the description beside it was written for."""
+    with file.open("rb") as opened:
+        digest = hashlib.file_digest(opened, "sha256").hexdigest()
+    return _json_in(description_file(file)).get("sha256") == digest
+
+
+def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = False) -> float:
+    """`runtime` is "litert" or "onnx". Returns how far the file's outputs were from the model's."""
+    from fewshot_tf.serving.pixel_graph import PixelGraph
+
+    module = importlib.import_module(f"fewshot_tf.serving.{runtime}_format")
+    graph = PixelGraph(source.model, source.picture_outputs)
+    pictures = _trial_pictures(source, graph.shape)
+    try:
+        run = module.runner(content := module.converted(graph, int8))
+        answers = [run(pixels) for pixels in pictures]
+    except Exception as error:  # each converter and runtime has kinds of its own
+        raise UserError(
+            f"This model cannot be converted to {runtime} with built-in ops ({_summary(error)}). "
+            "Nothing was written. Try another `format`, or another backbone."
+        ) from error
+    gap = np.mean([_gap(found, graph(pixels)) for found, pixels in zip(answers, pictures, strict=True)])
+    if not gap <= (INT8_TOLERANCE if int8 else FLOAT_TOLERANCE):
+        remedy = "Drop `quantize`" if int8 else "Try another `format`"
+        raise UserError(
+            f"Converted, its outputs are {gap:.1%} off the model's. Nothing was written. {remedy}."
+        )
+    description = {
+        "format": DESCRIPTION_FORMAT,
+        "runtime": runtime,
+        "weights": "int8" if int8 else "float32",
+        "sha256": hashlib.sha256(content).hexdigest(),
+        **_interface(source, graph),
+    }
+    with output_file(description_file(file)) as text, output_file(file, binary=True) as binary:
+        binary.write(content)
+        text.write(json.dumps(description, indent=2, ensure_ascii=False) + "\n")
+        text.flush()  # so that a full disk shows before either file is replaced
+    return float(gap)
+
+
+def _interface(source: Exportable, graph: "PixelGraph") -> dict[str, Any]:
+    from fewshot_tf.serving.pixel_graph import INPUT, client_framing
+
+    return {
+        "input": {"name": INPUT, "dtype": "uint8", "shape": graph.shape, "channels": "RGB"},
+        "framing": client_framing(source.model.framing),
+        "outputs": graph.output_names,
+        "classes": source.classes,
+        "unknown": source.unknown_rule,
+    }
+
+
+def _trial_pictures(source: Exportable, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Some of a classifier's examples, from their thumbnails; and for any model, patterns of colour."""
+    thumbnails, rng = source.thumbnails, np.random.default_rng(0)
+    chosen = [thumbnails[place] for place in rng.permutation(len(thumbnails))[:EXAMPLES_TRIED]]
+    pictures = [Image.open(io.BytesIO(thumbnail)).convert("RGB") for thumbnail in chosen]
+    patterns = rng.integers(256, size=(PATTERNS_TRIED, 6, 7, 3), dtype=np.uint8)
+    pictures += [Image.fromarray(pattern) for pattern in patterns]
+    return [np.asarray(picture.resize((shape[2], shape[1])))[None] for picture in pictures]
+
+
+def _gap(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    """The worst output's distance, as a share of its length, or of 1 if that is more."""
+    pairs = zip(found, expected, strict=True)
+    return float(
+        np.max([np.linalg.norm(one - right) / np.linalg.norm(right).clip(1) for one, right in pairs])
+    )
+
+
+def _summary(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
+    return next((line for line in lines if line.startswith(("TF Select ops", "Custom ops"))), lines[0])[:300]
+
+
+def _json_in(file: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}

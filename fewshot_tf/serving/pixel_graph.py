@@ -1,0 +1,57 @@
+"""A model as one graph from a resized picture to its answer. Other runtimes' files are made from it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from fewshot_tf.methods.model import FewShotModel
+from fewshot_tf.serving.tracing import traced
+from pipelines.framing import Framing
+
+INPUT = "pixels"
+Outputs = dict[str, tf.Tensor]
+
+
+class PixelGraph:
+    """uint8 `[1, rows, columns, 3]` to the outputs that `finish` makes of the picture's features."""
+
+    def __init__(self, model: FewShotModel, finish: Callable[[tf.Tensor], Outputs]) -> None:
+        self.shape = (1, *input_shape(model.framing), 3)
+        self.output_names: list[str] = []
+
+        def answer(pixels: tf.Tensor) -> list[tf.Tensor]:
+            outputs = finish(model.embed(_framed(tf.cast(pixels, tf.float32), model.framing)))
+            self.output_names = list(outputs)
+            return list(outputs.values())
+
+        self._function = traced(answer, [tf.TensorSpec(self.shape, tf.uint8, INPUT)])
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        return [output.numpy() for output in self._function(tf.constant(pixels))]
+
+    def frozen(self) -> tf.compat.v1.GraphDef:
+        """With the weights as constants, and a node of each output's name."""
+        function = convert_variables_to_constants_v2(self._function)
+        graph = function.graph.as_graph_def()
+        for name, output in zip(self.output_names, function.outputs, strict=True):
+            node = graph.node.add(name=name, op="Identity", input=[output.name])
+            node.attr["T"].type = output.dtype.as_datatype_enum
+        return graph
+
+
+def input_shape(framing: Framing) -> tuple[int, int]:
+    """The rows and columns at which the framing's crop is a whole number of pixels from each edge."""
+    side = framing.size + 2 * round(framing.size * (1 / framing.crop - 1) / 2)
+    return side, side
+
+
+def client_framing(framing: Framing) -> dict[str, object]:
+    """How a client makes the input as `predict` would: from the "whole" picture, or its "central square"."""
+    return {"resize": "central square", "filter": "bicubic", "crop_inside": framing.crop}
+
+
+def _framed(pixels: tf.Tensor, framing: Framing) -> tf.Tensor:
+    margin = (pixels.shape[1] - framing.size) // 2
+    return pixels[:, margin:-margin, margin:-margin] if margin else pixels

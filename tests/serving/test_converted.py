@@ -1,0 +1,172 @@
+"""LiteRT and ONNX files, and the examples that run them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.optimize import brentq
+from starlette.staticfiles import StaticFiles
+
+import fewshot_tf as fs
+from fewshot_tf import export
+from fewshot_tf.backbones.pretrained import resnet18
+from fewshot_tf.backbones.pretrained.hub import folder_checkpoint
+from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
+from fewshot_tf.backbones.resnet12 import ResNet12
+from fewshot_tf.serving import litert_format, onnx_format
+from fewshot_tf.serving.conversion import write_converted
+from fewshot_tf.serving.exportable import Exportable, open_exportable
+from tests.serving.browser import shown_for
+from tests.synthetic import blotches, photo
+from tests.tiny_models import CONFIGS
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FORMATS = {"litert": litert_format, "onnx": onnx_format}
+WITHOUT_TENSORFLOW = (
+    "import runpy, sys; sys.modules.update(tensorflow=None, fewshot_tf=None); runpy.run_path(sys.argv.pop(1))"
+)
+
+
+@pytest.fixture(scope="module")
+def converted(fitted, strictness, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("converted")
+
+    def convert(runtime, *flags):
+        if not (file := folder / "".join([runtime, *flags])).exists():
+            words = [fitted, "--format", runtime, "--out", file, "--unknown", strictness, *flags]
+            assert export.main(list(map(str, words))) == 0
+        return file
+
+    return convert
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Of the classes, in several shapes, and of a stranger."""
+    folder = tmp_path_factory.mktemp("new")
+    for colour, size in {"red": (90, 60), "green": (50, 70), "blue": (64, 64), "white": (40, 40)}.items():
+        blotches(colour, 9, size).save(folder / f"{colour}.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def strictness(fitted, photos):
+    """One that turns the stranger away, and no other photo."""
+    lowest = sorted(one.familiarity for one in fs.Classifier.load(fitted).predict(photos))[:2]
+    rule = open_exportable(fitted)
+    return brentq(
+        lambda share: rule._replace(strictness=share).unknown_rule["below"] - np.mean(lowest), 1e-9, 1 - 1e-9
+    )
+
+
+@pytest.fixture(scope="module")
+def predictions(fitted, photos, strictness):
+    found = fs.Classifier.load(fitted).predict(photos, unknown=strictness)
+    assert len({one.label for one in found}) == 4
+    return found
+
+
+@pytest.mark.parametrize("runtime", FORMATS)
+@pytest.mark.parametrize(("flags", "tolerance"), [((), 0.002), (("--quantize", "int8"), 0.05)])
+def test_the_example_gives_predicts_answers(converted, predictions, runtime, flags, tolerance):
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW, EXAMPLES / f"classify_{runtime}.py"]
+    printed = subprocess.check_output([*command, converted(runtime, *flags), *(p.path for p in predictions)])
+    rows = [line.split("\t") for line in printed.decode().splitlines()]
+    assert [row[1] for row in rows] == [one.label for one in predictions]
+    np.testing.assert_allclose(
+        [float(r[3]) for r in rows], [p.confidence for p in predictions], atol=tolerance
+    )
+    assert not flags or converted(runtime, *flags).stat().st_size < 0.4 * converted(runtime).stat().st_size
+
+
+def test_the_browser_example_gives_predicts_answers(converted, predictions, tmp_path):
+    if not (libraries := EXAMPLES / "browser/node_modules").is_dir():
+        pytest.skip("needs ONNX Runtime Web: run npm install in examples/browser")
+    (site := tmp_path / "site").mkdir()
+    (site / "node_modules").symlink_to(libraries)
+    for ending in ("", ".json"):
+        shutil.copy(f"{converted('onnx', '--quantize', 'int8')}{ending}", site / f"model.onnx{ending}")
+    files = {Path(one.path).name: Path(one.path).read_bytes() for one in predictions}
+    page, app = (
+        (EXAMPLES / "browser/index.html").read_text(),
+        StaticFiles(directory=site, follow_symlink=True),
+    )
+    shown = shown_for(files, "output", page, app, tmp_path / "profile")
+    assert [text.rpartition(" (")[0] or text for text in shown] == [one.label for one in predictions]
+
+
+def test_the_description_names_the_classes_and_the_rule(converted, fitted):
+    about = json.loads(Path(f"{converted('onnx')}.json").read_bytes())
+    assert about["classes"] == fs.Classifier.load(fitted).classes and about["format"] == 1
+    assert about["outputs"] == ["probabilities", about["unknown"]["output"]]
+    lenient = converted("onnx", "--unknown", "off")
+    outputs = onnx_format.runner(lenient.read_bytes())(np.zeros(about["input"]["shape"], np.uint8))
+    assert [output.shape for output in outputs] == [(1, 3)]
+    assert json.loads(Path(f"{lenient}.json").read_bytes())["unknown"] is None
+
+
+def own(*layers):
+    return keras.Sequential([keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(8, 3, 4), *layers])
+
+
+BACKBONES = {
+    "resnet12": lambda: ResNet12(widths=(4, 8, 8, 8)),
+    "resnet18": resnet18.ResNet18,
+    "keras": lambda: own(keras.layers.BatchNormalization(), keras.layers.Dense(8, "gelu")),
+}
+
+
+@pytest.mark.parametrize("backbone", [*BACKBONES, *CONFIGS])
+def test_each_backbone_becomes_an_embedder_with_its_crop_inside(backbone, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(resnet18, "WIDTHS", (4, 4, 8, 8))
+    if backbone in CONFIGS:
+        layer = pretrained_transformer(folder_checkpoint(tiny_model(backbone)))
+    else:
+        layer = BACKBONES[backbone]()
+    model = fs.FewShotModel(backbone=layer, size=32, crop=0.8, mirror=backbone == "keras")
+    expected = model.embed(model.framing.apply(picture := photo(100, 100))[None])
+    for runtime, module in FORMATS.items():
+        write_converted(Exportable(model), tmp_path / runtime, runtime)
+        (found,) = module.runner((tmp_path / runtime).read_bytes())(
+            np.asarray(picture.resize((40, 40)))[None]
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("runtime", FORMATS)
+def test_an_op_that_is_not_built_in_is_named(runtime, tmp_path):
+    model = fs.FewShotModel(backbone=own(keras.layers.Activation(tf.math.digamma)), size=16)
+    with pytest.raises(fs.UserError, match=r"built-in ops \(.*Digamma"):
+        write_converted(Exportable(model), tmp_path / "m", runtime)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_answers_otherwise_is_not_published(converted, tiny_run, tmp_path, refusal, monkeypatch):
+    def mirrored(content, runner=onnx_format.runner):
+        return lambda pixels: runner(content)(pixels[..., ::-1])
+
+    for ending in ("", ".json"):
+        shutil.copy(f"{converted('onnx')}{ending}", tmp_path / f"m{ending}")
+    monkeypatch.setattr(onnx_format, "runner", mirrored)
+    assert "off the model's" in refusal(export, tiny_run, "--format", "onnx", "--out", tmp_path / "m")
+    assert (tmp_path / "m").read_bytes() == converted("onnx").read_bytes()
+
+
+def test_a_users_file_is_not_replaced(fitted, tmp_path, refusal):
+    for name in ("a.onnx", "b.onnx.json"):
+        (tmp_path / name).write_text('{"mine": 1}')
+        message = refusal(export, fitted, "--format", "onnx", "--out", tmp_path / name.removesuffix(".json"))
+        assert name in message and "--overwrite" in message
+    assert "is none" in refusal(export, fitted, "--format", "litert", "--out", tmp_path)
+    assert "Drop --quantize" in refusal(export, fitted, "--quantize", "int8", "--out", tmp_path / "m")
+
+
+def test_a_missing_library_gives_the_line_that_installs_it(fitted, tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tf2onnx", None)
+    assert "pip install '.[onnx]'" in refusal(export, fitted, "--format", "onnx", "--out", tmp_path / "m")
