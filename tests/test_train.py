@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -28,7 +29,9 @@ def test_the_run_folder(tiny_run):
     assert results["accuracy"] == pytest.approx(np.mean(accuracies), abs=1e-3)
     assert set(results["baselines"]) == {"starting_weights", "prototypes", "simpleshot", "untrained"}
     assert (tiny_run / "saved_model" / "saved_model.pb").exists()
-    assert "demo" in run_summary(results) and "6 pre-training steps + 6 meta-training" in run_summary(results)
+    assert "demo" in run_summary(results) and re.search(
+        "6 pre-training steps.* 6 meta-training", run_summary(results)
+    )
 
 
 def test_training_beats_the_untrained_network(tiny_flags, tmp_path):

@@ -47,7 +47,8 @@ def budget_in_words(budget: dict[str, Any], kept_steps: Collection[int] = ()) ->
     if set(kept_steps) <= {budget["steps"]}:
         return f"{start} + {steps}, {seconds}"
     if not any(kept_steps):
-        return f"{start} only (step 0 kept, of {steps}), {seconds}"
+        start = f"{start} only" if budget["given_weights"] or budget["pretrain_steps"] else "none"
+        return f"{start} (step 0 kept, of {steps}), {seconds}"
     kept = ", ".join(f"{step:,}" for step in kept_steps)
     return f"{start} + {steps} (step{'s' * (len(kept_steps) > 1)} {kept} kept), {seconds}"
 

@@ -17,10 +17,12 @@ from pipelines.storage import replacing, write_json
 def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     """Run both phases, test the chosen weights once, and store the model and the results."""
     config, folder = trainer.config, trainer.folder
+    # Now, so that a frozen backbone is saved as trainable as it came. It draws seeds, and pre-training's
+    # classifier gets the next one, so moving this line would change every seeded run.
+    model = plain_copy(trainer.model)
     untrained = trainer.model.snapshot() if config.pretrain_steps else None
     pretraining = trainer.pretrain()
     start = trainer.model.snapshot()
-    model = plain_copy(trainer.model)  # now, so that a frozen backbone is saved as trainable as it came
     meta_training = trainer.meta_train()
     if not trainer.workers.is_chief:
         return {}

@@ -170,7 +170,7 @@ def test_later_rules_win_and_a_budget_may_be_plain_settings(tmp_path):
         ("[[rule]]\nwhen = { shot = 'five' }", "whole number"),
         ("seeds = 0", "from 1 to 100"),
         ("skip = 'yes'", "true or false"),
-        ("data = 'cub:x'", "with --data"),
+        ("data = 'cub:x'", "with `data`"),
         ("format = 2", "Upgrade"),
         ("views = 1", "spoils melr-2/melr/1shot: CECR"),
     ],

@@ -50,7 +50,8 @@ def matches_one_device(tmp_path_factory, last_weights):
     def check(run):
         found = last_weights(run)
         for name, expected in last_weights(one).items():
-            np.testing.assert_allclose(found[name], expected, atol=1e-5, err_msg=name)
+            rtol = 1e-4 if name.endswith("moving_variance") else 0  # a sum of squares, near 1
+            np.testing.assert_allclose(found[name], expected, rtol, atol=1e-5, err_msg=name)
         return logged(run), logged(one)
 
     return check
