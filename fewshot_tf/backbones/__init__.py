@@ -39,7 +39,7 @@ BACKBONES = {
     "resnet18": BackboneEntry("pretrained.resnet18:ResNet18", {}, Framing(224), _IMAGENET),
 }
 
-_HOMES = {"Backbone": ".backbone", "ConvNorm": ".conv_norm"} | {
+_HOMES = {"Backbone": ".backbone"} | {
     entry.path.partition(":")[2]: "." + entry.path.partition(":")[0] for entry in BACKBONES.values()
 }
 __all__ = sorted(_HOMES)

@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Backbone, Shape
-from fewshot_tf.backbones.conv_norm import ConvNorm
 from fewshot_tf.backbones.torch_weights import TorchWeights
+from fewshot_tf.layers.conv_norm import ConvNorm
 
 
 class Conv4(Backbone):
@@ -43,4 +43,4 @@ class Conv4(Backbone):
 
     def load_torch(self, weights: TorchWeights) -> None:
         for number, block in enumerate(self.blocks):
-            block.load_torch(weights, f"encoder.{number}.0", f"encoder.{number}.1")
+            weights.fill(block, f"encoder.{number}.0", f"encoder.{number}.1")

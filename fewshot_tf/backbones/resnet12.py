@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Backbone, Shape
-from fewshot_tf.backbones.conv_norm import ConvNorm
 from fewshot_tf.backbones.torch_weights import TorchWeights
+from fewshot_tf.layers.conv_norm import ConvNorm
 from fewshot_tf.layers.noise import dropout, split_seed
 
 LEAK = 0.1
@@ -88,8 +88,8 @@ class ResNet12(Backbone):
         for number, block in enumerate(self.blocks, 1):
             name = f"encoder.layer{number}.0"
             for place, layer in enumerate(block.convolutions, 1):
-                layer.load_torch(weights, f"{name}.conv{place}", f"{name}.bn{place}")
-            block.shortcut.load_torch(weights, f"{name}.downsample.0", f"{name}.downsample.1")
+                weights.fill(layer, f"{name}.conv{place}", f"{name}.bn{place}")
+            weights.fill(block.shortcut, f"{name}.downsample.0", f"{name}.downsample.1")
 
 
 def drop_block(maps: tf.Tensor, rate: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, in which weights are often saved)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from pipelines.errors import UserError, some_of
+
+if TYPE_CHECKING:
+    from fewshot_tf.layers.conv_norm import ConvNorm
 
 # Counters and tokens that only training reads.
 IDLE_ENDINGS = (
@@ -56,6 +60,17 @@ class TorchWeights:
         else:
             return tensor.astype(np.float32, copy=False)
         return np.zeros(shape, np.float32)
+
+    def fill(self, layer: "ConvNorm", convolution: str, norm: str) -> None:
+        """From a `Conv2d` and a `BatchNorm2d`. A convolution's bias moves into the moving mean."""
+        rows, columns, inputs, filters = layer.kernel.shape
+        kernel = self.take(f"{convolution}.weight", (filters, inputs, rows, columns))
+        bias = self.take(f"{convolution}.bias", (filters,)) if f"{convolution}.bias" in self else 0
+        layer.kernel.assign(kernel.transpose(2, 3, 1, 0))
+        layer.gamma.assign(self.take(f"{norm}.weight", (filters,)))
+        layer.beta.assign(self.take(f"{norm}.bias", (filters,)))
+        layer.moving_mean.assign(self.take(f"{norm}.running_mean", (filters,)) - bias)
+        layer.moving_variance.assign(self.take(f"{norm}.running_var", (filters,)))
 
     def unused(self) -> list[str]:
         """Tensors left over within the modules that were read. A classifier on top of them is not."""

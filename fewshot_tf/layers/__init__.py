@@ -4,6 +4,7 @@ from fewshot_tf.lazy import lazy_names
 
 _HOMES = {
     "Adapter": ".adapter",
+    "ConvNorm": ".conv_norm",
     "EpisodeAttention": ".attention",
     "EpisodeGate": ".gate",
     "geometry": ".geometry",

@@ -9,8 +9,8 @@ from safetensors.numpy import load_file, save_file
 from fewshot_tf import FewShotModel, UserError, make_config
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
-from fewshot_tf.backbones.conv_norm import ConvNorm
 from fewshot_tf.backbones.resnet12 import drop_block
+from fewshot_tf.layers.conv_norm import ConvNorm
 from fewshot_tf.methods.model_file import save_model
 from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.training.starting_weights import new_model

@@ -119,7 +119,7 @@ def test_regularisers_count(batch):
 
 
 def test_a_frozen_conv_norm_keeps_its_statistics():
-    layer, pictures = fs.backbones.ConvNorm(4), tf.random.normal([2, 6, 6, 3]) + 3
+    layer, pictures = fs.layers.ConvNorm(4), tf.random.normal([2, 6, 6, 3]) + 3
     expected = layer(pictures)
     layer.trainable = False
     np.testing.assert_array_equal(layer(pictures, training=True), expected)

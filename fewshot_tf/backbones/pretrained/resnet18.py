@@ -6,9 +6,9 @@ import keras
 import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Backbone, Shape
-from fewshot_tf.backbones.conv_norm import ConvNorm
 from fewshot_tf.backbones.pretrained.hub import find_checkpoint
 from fewshot_tf.backbones.torch_weights import TorchWeights, torch_weights
+from fewshot_tf.layers.conv_norm import ConvNorm
 
 WIDTHS = (64, 64, 128, 128, 256, 256, 512, 512)
 
@@ -33,10 +33,10 @@ class BasicBlock(keras.layers.Layer):
         return tf.nn.relu(maps + (self.shortcut(inputs, training=training) if self.shortcut else inputs))
 
     def load_torch(self, weights: TorchWeights, name: str) -> None:
-        self.first.load_torch(weights, f"{name}.conv1", f"{name}.bn1")
-        self.second.load_torch(weights, f"{name}.conv2", f"{name}.bn2")
+        weights.fill(self.first, f"{name}.conv1", f"{name}.bn1")
+        weights.fill(self.second, f"{name}.conv2", f"{name}.bn2")
         if self.shortcut:
-            self.shortcut.load_torch(weights, f"{name}.downsample.0", f"{name}.downsample.1")
+            weights.fill(self.shortcut, f"{name}.downsample.0", f"{name}.downsample.1")
 
 
 class ResNet18(Backbone):
@@ -72,7 +72,7 @@ class ResNet18(Backbone):
         return maps
 
     def load_torch(self, weights: TorchWeights) -> None:
-        self.stem.load_torch(weights, "conv1", "bn1")
+        weights.fill(self.stem, "conv1", "bn1")
         for number, block in enumerate(self.blocks):
             block.load_torch(weights, f"layer{number // 2 + 1}.{number % 2}")
 

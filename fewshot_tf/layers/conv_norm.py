@@ -5,9 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from fewshot_tf.backbones import patch_statistics
-from fewshot_tf.backbones.backbone import Shape
-from fewshot_tf.backbones.torch_weights import TorchWeights
+from fewshot_tf.layers import patch_statistics
 from fewshot_tf.layers.saveable import SaveableLayer
 
 MOMENTUM, EPSILON = 0.9, 1e-5
@@ -23,18 +21,21 @@ class ConvNorm(SaveableLayer):
     Args:
         filters: the output's channels.
         kernel_size: the side of the kernel.
-        stride: its step. Padding is even on both sides, as in PyTorch.
+        stride: its step.
+        padded: pad with zeros, evenly on both sides as in PyTorch.
 
     Examples:
-        >>> fs.backbones.ConvNorm(16, stride=2)(tf.zeros((2, 8, 8, 3))).shape
+        >>> fs.layers.ConvNorm(16, stride=2)(tf.zeros((2, 8, 8, 3))).shape
         TensorShape([2, 4, 4, 16])
     """
 
-    def __init__(self, filters: int, kernel_size: int = 3, stride: int = 1, **kwargs: Any) -> None:
+    def __init__(
+        self, filters: int, kernel_size: int = 3, stride: int = 1, padded: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
-        self.filters, self.kernel_size, self.stride = filters, kernel_size, stride
+        self.filters, self.kernel_size, self.stride, self.padded = filters, kernel_size, stride, padded
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
         kernel_shape = (self.kernel_size, self.kernel_size, input_shape[-1], self.filters)
         as_in_torch = keras.initializers.VarianceScaling(1 / 3, distribution="uniform")
         self.kernel = self.add_weight(kernel_shape, as_in_torch, name="kernel")
@@ -49,7 +50,7 @@ class ConvNorm(SaveableLayer):
             scale = self._scale(self.moving_variance)
             offset = tf.cast(self.beta - self.moving_mean * scale, inputs.dtype)
             return tf.nn.bias_add(self._convolve(inputs, self.kernel * scale), offset)
-        if patch_statistics.fits(inputs, self.kernel_size, self.stride):
+        if self.padded and patch_statistics.fits(inputs, self.kernel_size, self.stride):
             outputs, mean, variance = self._normalise_in_kernel(inputs)
         elif _replicas() == 1:
             outputs, mean, variance = self._normalise_fused(self._convolve(inputs, self.kernel.value))
@@ -59,22 +60,12 @@ class ConvNorm(SaveableLayer):
         self.moving_variance.assign(MOMENTUM * self.moving_variance + (1 - MOMENTUM) * variance)
         return outputs
 
-    def load_torch(self, weights: TorchWeights, convolution: str, norm: str) -> None:
-        """Read a `Conv2d` and a `BatchNorm2d`. A convolution's bias moves into the moving mean."""
-        rows, columns, inputs, filters = self.kernel.shape
-        kernel = weights.take(f"{convolution}.weight", (filters, inputs, rows, columns))
-        bias = weights.take(f"{convolution}.bias", (filters,)) if f"{convolution}.bias" in weights else 0
-        self.kernel.assign(kernel.transpose(2, 3, 1, 0))
-        self.gamma.assign(weights.take(f"{norm}.weight", (filters,)))
-        self.beta.assign(weights.take(f"{norm}.bias", (filters,)))
-        self.moving_mean.assign(weights.take(f"{norm}.running_mean", (filters,)) - bias)
-        self.moving_variance.assign(weights.take(f"{norm}.running_var", (filters,)))
-
     def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        # With a stride, TensorFlow's "SAME" pads one side more than the other; PyTorch pads evenly.
         # Winograd's transform is quicker in float32, but its rounding parts two replicas from one device.
+        # With a stride, TensorFlow's "SAME" pads one side more than the other; PyTorch pads evenly.
         margin = [self.kernel_size // 2] * 2
         padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]
+        padding = padding if self.padded else "VALID"
         return tf.nn.conv2d(inputs, tf.cast(kernel, inputs.dtype), self.stride, padding)
 
     def _scale(self, variance: tf.Tensor) -> tf.Tensor:
