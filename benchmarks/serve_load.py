@@ -35,15 +35,16 @@ def request_for(content: bytes) -> str:
     return json.dumps({"instances": [{"b64": base64.b64encode(content).decode()}]})
 
 
-def requests_of(photos: list[bytes]) -> Iterator[tuple[str, str]]:
-    faults = itertools.cycle([request_for(photos[0][:2000]), request_for(b"text"), request_for(b""), "{"])
-    for number, photo in enumerate(itertools.cycle(photos), 1):
+def requests_of(photos: list[bytes], first: int) -> Iterator[tuple[str, str]]:
+    kinds = itertools.cycle([request_for(photos[0][:2000]), request_for(b"text"), request_for(b""), "{"])
+    faults = itertools.islice(kinds, first, None)
+    for number, photo in enumerate(itertools.cycle(photos), first):
         yield ("good", request_for(photo)) if number % BAD_EVERY else ("bad", next(faults))
 
 
-def client(address: str, photos: list[bytes], end: float) -> Counter[tuple[str, int]]:
+def client(address: str, requests: Iterator[tuple[str, str]], end: float) -> Counter[tuple[str, int]]:
     connection, statuses = http.client.HTTPConnection(address), Counter[tuple[str, int]]()
-    for kind, body in itertools.takewhile(lambda _: time.monotonic() < end, requests_of(photos)):
+    for kind, body in itertools.takewhile(lambda _: time.monotonic() < end, requests):
         connection.request("POST", f"{MODEL}:predict", body)
         with connection.getresponse() as response:
             response.read()
@@ -69,7 +70,8 @@ def serve_work(base: Path, staged: Path, photos: list[bytes]) -> tuple[int, floa
         start, cpu, megabytes = time.monotonic(), sum(server.cpu_times()[:2]), []
         with ThreadPoolExecutor(CLIENTS) as pool:
             clients = [
-                pool.submit(client, address, photos[n::CLIENTS], start + SECONDS) for n in range(CLIENTS)
+                pool.submit(client, address, requests_of(photos[n::CLIENTS], n), start + SECONDS)
+                for n in range(CLIENTS)
             ]
             for sample in range(1, SAMPLES + 1):
                 time.sleep(SECONDS / SAMPLES)

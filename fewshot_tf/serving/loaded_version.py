@@ -1,6 +1,9 @@
 """One SavedModel in a session of its own, as TF Serving holds it. Dropping it frees its weights."""
 
+import ctypes
+import gc
 import re
+import sys
 import weakref
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,7 @@ BEFORE_NODE = re.compile(r"(.*)\n\s*\[\[")
 class LoadedVersion:
     def __init__(self, number: int, folder: Path) -> None:
         self.number, self._session = number, tf.compat.v1.Session(graph=tf.Graph())
-        weakref.finalize(self, self._session.close)
+        weakref.finalize(self, _close, self._session).atexit = False
         try:
             with self._session.graph.as_default():
                 graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(folder))
@@ -58,6 +61,18 @@ class LoadedVersion:
             return self._session.run({name: info.name for name, info in definition.outputs.items()}, feeds)
         except (tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError) as error:
             raise UserError(_reason(error)) from None
+
+
+def return_free_memory() -> None:
+    """Graphs are cycles; and glibc keeps what a thread has freed, so each version would add its size."""
+    gc.collect()
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+
+
+def _close(session: tf.compat.v1.Session) -> None:
+    session.close()
+    return_free_memory()
 
 
 def _reason(error: Exception) -> str:

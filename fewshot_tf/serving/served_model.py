@@ -1,7 +1,6 @@
 """A folder that is served under its name, always in the newest version that loads."""
 
 import contextlib
-import gc
 import os
 import tempfile
 import threading
@@ -60,12 +59,13 @@ class ServedModel:
                 return
 
     def _load(self, number: int, folder: Path) -> "LoadedVersion":
-        from fewshot_tf.serving.loaded_version import LoadedVersion
+        from fewshot_tf.serving.loaded_version import LoadedVersion, return_free_memory
 
         if not is_exportable(folder):
             return LoadedVersion(number, folder)
         with tempfile.TemporaryDirectory() as scratch:
             open_exportable(folder, self.strictness).write_saved_model(Path(scratch))
+            return_free_memory()
             return LoadedVersion(number, Path(scratch))
 
     def _switch_to(self, loaded: "LoadedVersion", stamp: Stamp) -> None:
@@ -74,7 +74,6 @@ class ServedModel:
             self.ended = self.ended | {self._number: ""}
         self.current, self._number, self._stamp = loaded, loaded.number, stamp
         log.info("Serving version %d of %s.", loaded.number, self.name)
-        gc.collect()  # graphs are cycles, and large
 
 
 def models_in(path: Path, strictness: float = DEFAULT_STRICTNESS) -> list[ServedModel]:
