@@ -1,6 +1,7 @@
 """The `.keras` file."""
 
 import json
+import tempfile
 import zipfile
 from os import PathLike
 from pathlib import Path
@@ -50,7 +51,9 @@ def load_model(path: str | PathLike[str]) -> FewShotModel:
             model = FewShotModel.from_config(config)
         except UserError as error:
             raise UserError(f"{file}: {error}") from error
-        model.load_weights(file)
+        # Read inside the zip, each step back would start again from the file's beginning.
+        with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as scratch:
+            model.load_weights(archive.extract("model.weights.h5", scratch))
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise UserError(
             f"{file} is missing, damaged or no fewshot-tf model ({str(error).splitlines()[0]}). "
