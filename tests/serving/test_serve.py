@@ -272,6 +272,7 @@ def test_the_command_serves_a_classifier_until_interrupted(fitted):
 def test_mistakes(version, tmp_path, refusal):
     assert "no export, classifier or run" in refusal(serve, tmp_path)
     assert "Drop --unknown" in refusal(serve, version.parent, "--unknown", "off")
+    assert "no_such_parts" in refusal(serve, version, "--import", "no_such_parts")
     (tmp_path / "saved_model.pb").write_text("half")
     assert "is damaged" in refusal(serve, tmp_path, "--port", 0)
     with listen(0) as taken:
