@@ -17,6 +17,8 @@ VERBS = {
     "tune": ("tuning.__main__", "search λ, T or other settings on validation classes"),
     "fit": ("fewshot_tf.fit", "make a classifier from a few photos a class"),
     "predict": ("fewshot_tf.predict", "label pictures with a classifier"),
+    "label": ("fewshot_tf.label", "label a folder of photos in your browser, with a classifier's help"),
+    "suggest": ("fewshot_tf.suggest", "pick the pictures that are most worth labelling"),
     "embed": ("fewshot_tf.embed", "write pictures' features as arrays"),
     "export": ("fewshot_tf.export", "publish a model for TF Serving, a phone or a browser"),
     "serve": ("fewshot_tf.serve", "answer TF Serving's REST requests, and show a page to drop a photo on"),

@@ -1,0 +1,122 @@
+"""Label a folder of pictures on a page in your browser, while a classifier learns to label the rest.
+
+Your pictures are only read. Every label is saved at once, and the same command goes on where you stopped.
+"""
+
+import argparse
+import shlex
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fewshot_tf.classifier.folder import JOURNAL_FILE, is_classifier, refuse_if_foreign
+from fewshot_tf.classifier.source import BackboneSource, choose_source
+from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
+from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.flag_names import with_flags
+from fewshot_tf.cli.outputs import replacement_refused, user_path
+from fewshot_tf.cli.terminal import printable
+from fewshot_tf.labelling.app import make_app
+from fewshot_tf.labelling.finishing import Finishing
+from fewshot_tf.labelling.heap import Heap
+from fewshot_tf.labelling.journal import Journal
+from fewshot_tf.labelling.session import Session
+from fewshot_tf.reports.sorted_copies import check_sorting_folder
+from fewshot_tf.web.listening import listen, running
+from pipelines.errors import UserError
+from pipelines.progress import log
+
+if TYPE_CHECKING:
+    from fewshot_tf.classifier.encoder import Encoder
+
+__all__ = ["main"]
+
+USUAL_PORT = 8642
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("label", __doc__)
+    add = parser.add_argument
+    add("heap", metavar="HEAP", type=user_path, help="a folder of pictures")
+    add(
+        "--out",
+        metavar="MODEL",
+        type=user_path,
+        required=True,
+        help="the folder for the labels and the classifier",
+    )
+    add(
+        "--sort-into",
+        metavar="DIR",
+        type=user_path,
+        help="where sorted copies go (default: MODEL-sorted, if asked)",
+    )
+    add(
+        "--port",
+        type=at_least(0),
+        metavar="N",
+        help=f"on 127.0.0.1 (default: {USUAL_PORT}, or else a free one)",
+    )
+    add("--no-browser", action="store_true", help="only print the page's address")
+    add("--overwrite", action="store_true", help="let finishing replace a classifier that `fit` made")
+    add_backbone_flags(parser)
+    return run_command(parser, lambda arguments: _label(arguments, parser.flags), argv)
+
+
+def _label(arguments: argparse.Namespace, flags: list[str]) -> None:
+    out = arguments.out
+    refuse_if_foreign(out)
+    if is_classifier(out) and not (out / JOURNAL_FILE).exists() and not arguments.overwrite:
+        raise replacement_refused("--out", out, "holds a classifier that was not made by `label`")
+    if arguments.sort_into:
+        check_sorting_folder(arguments.sort_into, [arguments.heap])
+    copies = arguments.sort_into or Path(f"{out if out.name else out.resolve()}-sorted")
+    heap = Heap(arguments.heap, leave_out=copies)
+    source = choose_source(
+        **backbone_options(arguments), pictures=[one.named for one in heap.pictures.values()]
+    )
+    with _listener(arguments.port) as listener, closing(Journal(out, heap.folder)) as journal:
+        session = Session(
+            heap, journal, Finishing(out, copies, bool(arguments.sort_into)), source.spec.backbone
+        )
+        with running(make_app(session, lambda text: with_flags(text, flags)), listener) as url:
+            print(url, flush=True)
+            log.info("Label the %s pictures at that address. Ctrl-C stops it.", f"{len(heap.pictures):,}")
+            if not arguments.no_browser:  # some browsers return only when they are closed
+                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            with suppress(KeyboardInterrupt):
+                session.work(lambda: _encoder(source))
+    print(printable(_last_words(session)))
+
+
+def _listener(port: int | None) -> socket.socket:
+    """The usual port lets an open tab find the server again after a restart."""
+    if port is None:
+        with suppress(UserError):
+            return listen(USUAL_PORT)
+    return listen(port or 0)
+
+
+def _encoder(source: BackboneSource) -> "Encoder":
+    """Called once the page is up, since TensorFlow takes seconds to import."""
+    from fewshot_tf.classifier.encoder import Encoder
+
+    return Encoder.of(source)
+
+
+def _last_words(session: Session) -> str:
+    labels, finishing = session.journal.labels, session.finishing
+    if finishing.result and finishing.result["steps"] == labels.steps:
+        return (
+            f"Saved. Label more pictures with: fewshot-tf predict {shlex.quote(str(finishing.out))} PICTURES"
+        )
+    return f"{len(labels.given):,} labels are kept in {finishing.out}. The same command goes on from there."
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,122 @@
+"""Pick the pictures of a folder that are most worth labelling.
+
+Without --model they cover the heap. With it, they stand for what that classifier is unsure of or has
+never seen.
+"""
+
+import argparse
+import csv
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fewshot_tf.classifier.folder import load_fitted, read_description
+from fewshot_tf.classifier.prediction import shown_labels
+from fewshot_tf.classifier.source import choose_source
+from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
+from fewshot_tf.cli.command import Parser, at_least, run_command
+from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
+from fewshot_tf.cli.terminal import printable
+from fewshot_tf.labelling.guesses import guess, reason_for, suggestions
+from fewshot_tf.labelling.heap import BATCH, Heap, HeapPicture, quicker_way
+from fewshot_tf.labelling.selection import MOST_PICKS
+from fewshot_tf.reports.spreadsheet import csv_rows, has_header
+from fewshot_tf.reports.tables import TextTable, as_plain_text
+from pipelines.errors import UserError
+from pipelines.progress import log, progress_bar
+
+if TYPE_CHECKING:
+    from fewshot_tf.classifier.encoder import Encoder
+
+__all__ = ["main"]
+
+COLUMNS = ["path", "label", "reason", "guess"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("suggest", __doc__)
+    add = parser.add_argument
+    add("heap", metavar="HEAP", type=user_path, help="a folder of pictures")
+    add("--count", type=at_least(1), default=20, metavar="N", help="how many to pick (default: 20)")
+    add("--model", metavar="MODEL", type=user_path, help="the classifier of the labels so far")
+    add("--csv", metavar="FILE", type=user_path, help="write them there, with a column to fill in for `fit`")
+    add_overwrite_flag(parser)
+    add_backbone_flags(parser)
+    return run_command(parser, _suggest, argv)
+
+
+def _suggest(arguments: argparse.Namespace) -> None:
+    if arguments.count > MOST_PICKS:
+        raise UserError(f"--count takes up to {MOST_PICKS:,}. Label those, fit, and ask again with --model.")
+    options, heap, fitted = backbone_options(arguments), Heap(arguments.heap), None
+    filled = "holds labels, or is no earlier output of --csv"
+    check_outputs([Output("--csv", arguments.csv, _is_unfilled, filled)], arguments.overwrite)
+    if arguments.model:
+        read_description(arguments.model)
+        if options:
+            raise UserError(f"--model brings its own backbone. Drop `{next(iter(options))}`.")
+        fitted = load_fitted(arguments.model)
+        _embed(heap, fitted.encoder, backbone=None)
+    else:
+        source = choose_source(**options, pictures=[one.named for one in heap.pictures.values()])
+
+        from fewshot_tf.classifier.encoder import Encoder
+
+        _embed(heap, Encoder.of(source), source.spec.backbone)
+    learnt = {example.digest for example in fitted.examples} if fitted else set()
+    unlabelled = [picture for picture in _without_copies(heap.embedded) if picture.digest not in learnt]
+    guesses = guess(fitted, unlabelled) if fitted else {}
+    labelled = list(fitted.encoder.directions(fitted.features)) if fitted else []
+    rows = [
+        [str(picture.path), "", reason_for(own), shown_labels([own.label])[0] if own and own.known else ""]
+        for picture in suggestions(unlabelled, labelled, guesses, arguments.count)
+        for own in [guesses.get(picture)]
+    ]
+    if len(rows) < arguments.count:
+        log.warning("The heap has only %d to pick from, without copies and examples.", len(rows))
+    _write(rows, arguments.csv)
+
+
+def _embed(heap: Heap, encoder: "Encoder", backbone: str | None) -> None:
+    """`backbone` is the user's choice, if there was one to make."""
+    heap.recall(encoder)
+    waiting = heap.waiting
+    with progress_bar("Embedding", len(waiting), "picture") as bar:
+        for start in range(0, len(waiting), BATCH):
+            heap.embed(encoder, batch := waiting[start : start + BATCH])
+            bar.update(len(batch))
+            if backbone and (advice := quicker_way(heap.seconds_for(len(waiting) - start), backbone)):
+                log.info("%s", advice)
+                backbone = None
+    for picture in heap.pictures.values():
+        if picture.fault:
+            log.warning("%s cannot be read: %s.", printable(str(picture.path)), picture.fault)
+    if not heap.embedded:
+        raise UserError("No picture could be read. Replace the files named above, or name another folder.")
+
+
+def _without_copies(pictures: list[HeapPicture]) -> list[HeapPicture]:
+    return list({picture.digest: picture for picture in reversed(pictures)}.values())[::-1]
+
+
+def _write(rows: list[list[str]], file: Path | None) -> None:
+    if not file:
+        shown = [[printable(cell) for cell in (path, *rest)] for path, _, *rest in rows]
+        print(as_plain_text(TextTable("To label next:", ["path", *COLUMNS[2:]], shown)))
+        return
+    with csv_rows(file, COLUMNS) as write:
+        for row in rows:
+            write(row)
+    log.info("Wrote %s. Fill in its column 'label', and give it to `fit`.", file)
+
+
+def _is_unfilled(path: Path) -> bool:
+    if not has_header(path, COLUMNS):
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return not any(row["label"] for row in csv.DictReader(file))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
