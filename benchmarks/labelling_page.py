@@ -4,8 +4,8 @@
 
 The heap is made here. Its pictures are 64-pixel JPEGs, which spares `predict` most of its decoding, and their
 features, of the backbone's length, are drawn from a Gaussian for each class and put in a scratch cache.
-The page is updated when the label is shown, the classifier has been refitted, and the counts, the estimate and
-the cards follow it. That includes choosing the next suggestions, whenever a screenful is done.
+The page is updated when the label is shown, the classifier has been refitted, and the counts, the estimate
+and the cards follow it. That includes choosing the next suggestions, whenever a screenful is done.
 """
 
 import argparse
@@ -95,9 +95,10 @@ def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
             seconds += [tab.evaluate(ONE_LABEL) for _ in range(presses // LOOKS)]
             tools.send("HeapProfiler.collectGarbage")
             metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
+            script, resident = metrics["JSHeapUsedSize"], server.memory_info().rss
             print(
-                f"after {len(seconds)} labels: the page has {metrics['JSHeapUsedSize'] / 1e6:.1f} MB of script "
-                f"memory and {metrics['Nodes']:.0f} nodes; the server {server.memory_info().rss / 1e6:.0f} MB"
+                f"after {len(seconds)} labels: the page has {script / 1e6:.1f} MB of script "
+                f"memory and {metrics['Nodes']:.0f} nodes; the server {resident / 1e6:.0f} MB"
             )
     return seconds
 
@@ -125,9 +126,7 @@ def main() -> None:
     print(
         f"{arguments.pictures:,} pictures of {encoder.model.dim:,} numbers; fit and predict: {commands:.1f} s"
     )
-    print(
-        f"a label: median {median:.2f} s ({median / commands:.3f} of that), 95% {high:.2f} s, most {most:.2f} s"
-    )
+    print(f"a label: median {median:.2f} s ({median / commands:.1%}), 95% {high:.2f} s, most {most:.2f} s")
 
 
 if __name__ == "__main__":

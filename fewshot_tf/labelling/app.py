@@ -74,7 +74,6 @@ class _Api:
         snapshot, start = Snapshot(self.session), max(0, int(body.get("start", 0)))
         pictures = snapshot.listed(one_of("list", body["list"], LISTS), body.get("class"))
         return {
-            "total": len(pictures),
             "cards": [*map(snapshot.card, pictures[start : start + _count(body)])],
         }
 

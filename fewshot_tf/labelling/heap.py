@@ -157,7 +157,7 @@ def _settle(
 def _file_id(path: str) -> str:
     try:
         status = os.stat(path)
-        state = f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+        state = f"{status.st_size} {status.st_mtime_ns}"
     except OSError:  # a broken link, which reading will report
         state = ""
     return hashlib.sha256(os.fsencode(f"{path} {state}")).hexdigest()[:20]

@@ -38,9 +38,8 @@ def overlaid(pixels: np.ndarray, grid: np.ndarray) -> Image.Image:
     size = (max(LEAST_SIDE, len(pixels)),) * 2
     smooth = gaussian_filter(grid.astype(np.float32), len(grid) / 20)
     low, high = np.percentile(smooth, [30, 100])
-    heat = Image.fromarray(np.float32((smooth - low) / max(high - low, 1e-9))).resize(
-        size, Image.Resampling.BICUBIC
-    )
+    scaled = Image.fromarray(((smooth - low) / max(high - low, 1e-9)).astype(np.float32))
+    heat = np.asarray(scaled.resize(size, Image.Resampling.BICUBIC))
     light = np.stack([np.interp(heat, LEVELS, channel) for channel in LIGHT], axis=2)
     picture = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
     return Image.fromarray(

@@ -31,5 +31,11 @@ export function caption({ label, guess, name, fault }) {
   if (!guess) return element("div", { class: "caption", title: fault }, nameOf(name.split("/").pop()));
   const share = element("span", { class: "share" }, guess.known ? percent(guess.confidence) : "?");
   const properties = { class: "caption guess", title: "Accept this guess" };
-  return tinted("div", classNamed(guess.label), properties, element("span", { class: "name" }, guess.label), share);
+  return tinted(
+    "div",
+    classNamed(guess.label),
+    properties,
+    element("span", { class: "name" }, guess.label),
+    share,
+  );
 }

@@ -26,7 +26,8 @@ export function draw(parent, data, makeChildren) {
 }
 
 export const number = (count) => count.toLocaleString("en");
-export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${number(count)} ${count === 1 ? noun : plural}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const nameOf = (text) => element("span", { class: "name", title: text }, text);
 export const pictureUrl = (id, size = "small") => `pictures/${id}/${size}`;

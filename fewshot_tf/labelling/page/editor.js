@@ -22,7 +22,8 @@ export function openEditor(one) {
 }
 
 function nameTheAction() {
-  $("#editor-rename").textContent = typed() !== name && classNamed(typed()) ? `Merge into ${typed()}` : "Rename";
+  $("#editor-rename").textContent =
+    typed() !== name && classNamed(typed()) ? `Merge into ${typed()}` : "Rename";
 }
 
 input.addEventListener("input", nameTheAction);

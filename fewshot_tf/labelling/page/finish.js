@@ -24,13 +24,25 @@ export function drawFinish() {
   const learnt = classes.filter((one) => one.given).length;
   $("#finish-title").textContent = result ? "Saved" : "Finish";
   $("#finish .check").hidden = Boolean(result || finishing.stage) || learnt < 2;
-  draw($("#finish .check span"), finishing.copies, () => ["Also copy each picture into its class's folder in ", code(finishing.copies)]);
+  draw($("#finish .check span"), finishing.copies, () => [
+    "Also copy each picture into its class's folder in ",
+    code(finishing.copies),
+  ]);
   draw($("#finish-text"), [finishing, result, learnt, labelled, pictures, waiting], () => {
     if (result) return outcome(finishing, result);
-    if (finishing.stage) return [text(waiting ? `Embedding the last ${counted(waiting, "picture")}…` : `${finishing.stage}…`), element("progress")];
-    if (learnt < 2) return [text("A classifier needs labelled pictures of two classes. Your labels are saved as you go.")];
+    if (finishing.stage)
+      return [
+        text(waiting ? `Embedding the last ${counted(waiting, "picture")}…` : `${finishing.stage}…`),
+        element("progress"),
+      ];
+    if (learnt < 2)
+      return [text("A classifier needs labelled pictures of two classes. Your labels are saved as you go.")];
     return [
-      text(`This saves a classifier of ${learnt} classes in `, code(finishing.out), `, with a table of your ${counted(labelled, "label")} and of its guesses for the other ${number(pictures - labelled)}.`),
+      text(
+        `This saves a classifier of ${learnt} classes in `,
+        code(finishing.out),
+        `, with a table of your ${counted(labelled, "label")} and of its guesses for the other ${number(pictures - labelled)}.`,
+      ),
       text("Your pictures stay as they are, and you can label more afterwards."),
       finishing.error && alarm(finishing.error),
     ];
@@ -43,8 +55,13 @@ export function drawFinish() {
   if (wasHidden && result) quit.focus();
 }
 
-function outcome({ out, command, copies }, { classes, accuracy, interval, given, guessed, table, warnings, copies: hasCopies }) {
-  const estimate = interval ? ` Its estimated accuracy is ${Math.round(accuracy)}% (95% interval ${interval.map(Math.round).join(" to ")}).` : "";
+function outcome(
+  { out, command, copies },
+  { classes, accuracy, interval, given, guessed, table, warnings, copies: hasCopies },
+) {
+  const estimate = interval
+    ? ` Its estimated accuracy is ${Math.round(accuracy)}% (95% interval ${interval.map(Math.round).join(" to ")}).`
+    : "";
   return [
     text(`The classifier of ${classes} classes is in `, code(out), `.${estimate}`),
     text(`${number(given)} given and ${number(guessed)} guessed labels are in `, code(table), "."),

@@ -62,7 +62,8 @@ function newCard(id, place, openViewer) {
     const card = sheet.cards[place];
     if (sheet.isLoading) return;
     if (event.target.closest(".guess")) return label({ [id]: card.guess.label });
-    if (event.target.closest(".doubt") && card.doubt.looks_like) return label({ [id]: card.doubt.looks_like });
+    if (event.target.closest(".doubt") && card.doubt.looks_like)
+      return label({ [id]: card.doubt.looks_like });
     if (event.target.closest(".zoom")) return ondblclick(event);
     if (event.shiftKey) selectTo(place);
     else toggle((sheet.cursor = place));
@@ -86,7 +87,8 @@ function flag({ doubt, guess, label, fault }) {
   const flagged = (text, kind = "") => element("span", { class: `flag name ${kind}`, title: text }, text);
   if (fault) return flagged(fault);
   if (doubt?.reason === "duplicate") return flagged(`A copy is in ${doubt.looks_like}`, "doubt");
-  if (doubt) return flagged(doubt.looks_like ? `Looks like ${doubt.looks_like}` : "Unlike its class", "doubt");
+  if (doubt)
+    return flagged(doubt.looks_like ? `Looks like ${doubt.looks_like}` : "Unlike its class", "doubt");
   return label === null && guess && !guess.known && sheet.view.kind !== "unfamiliar" && flagged("New class?");
 }
 

@@ -17,12 +17,20 @@ const SECTIONS = {
     ["Finish", ["F"], { f: "finish" }],
   ],
   "Move and select": [
-    ["Move", ["←", "↑", "↓", "→"], { arrowleft: "left", arrowright: "right", arrowup: "up", arrowdown: "down" }],
+    [
+      "Move",
+      ["←", "↑", "↓", "→"],
+      { arrowleft: "left", arrowright: "right", arrowup: "up", arrowdown: "down" },
+    ],
     ["Select one", ["Space"], { " ": "toggle" }],
     ["Select while moving", ["Shift", "→"], {}],
     ["Select all shown", ["Ctrl", "A"], { "ctrl+a": "selectAll" }],
     ["Select none", ["Esc"], { escape: "selectNone" }],
-    ["Next or previous pictures", ["N", "P"], { n: "next", pagedown: "next", p: "previous", pageup: "previous" }],
+    [
+      "Next or previous pictures",
+      ["N", "P"],
+      { n: "next", pagedown: "next", p: "previous", pageup: "previous" },
+    ],
     ["Choose the pictures afresh", ["R"], { r: "reload" }],
     ["Smaller or larger", [",", "."], { ",": "smaller", ".": "larger" }],
     ["Look closer, with the heat map", ["V", "H"], { v: "view", h: "heat" }],
@@ -39,7 +47,12 @@ const SECTIONS = {
     ["A new class", ["+"], { "+": "newClass", "?": "help" }],
   ],
 };
-const ACTIONS = Object.assign({}, ...Object.values(SECTIONS).flat().map((row) => row[2]));
+const ACTIONS = Object.assign(
+  {},
+  ...Object.values(SECTIONS)
+    .flat()
+    .map((row) => row[2]),
+);
 const REPEATABLE = ["left", "right", "up", "down", "smaller", "larger"];
 
 export function listenToKeys(act, giveClass) {
@@ -50,7 +63,8 @@ export function listenToKeys(act, giveClass) {
     const key = (event.ctrlKey || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase();
     const action = ACTIONS[key] === "undo" && event.shiftKey ? "redo" : ACTIONS[key];
     // By its place too, since the top row of some keyboards has its digits under Shift.
-    const digit = !action && !key.startsWith("ctrl+") && (/^\d$/.exec(key) ?? /(?<=^Digit)\d/.exec(event.code))?.[0];
+    const digit =
+      !action && !key.startsWith("ctrl+") && (/^\d$/.exec(key) ?? /(?<=^Digit)\d/.exec(event.code))?.[0];
     if ((!action && !digit) || (key === "escape" && $("#viewer").open)) return;
     event.preventDefault();
     if (event.repeat && !REPEATABLE.includes(action)) return;
@@ -62,7 +76,12 @@ export function listenToKeys(act, giveClass) {
 $("#help .columns").append(
   ...Object.entries(SECTIONS).map(([title, rows]) => {
     const row = ([words, caps]) =>
-      element("div", { class: "line" }, words, element("span", { class: "keys" }, ...caps.map((cap) => element("kbd", {}, cap))));
+      element(
+        "div",
+        { class: "line" },
+        words,
+        element("span", { class: "keys" }, ...caps.map((cap) => element("kbd", {}, cap))),
+      );
     return element("section", {}, element("h3", {}, title), ...rows.map(row));
   }),
 );

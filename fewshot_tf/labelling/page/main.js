@@ -44,9 +44,13 @@ function stepThroughClasses(by) {
   if (classes.length) go(addressOf(classes.at((Math.max(place, -Math.max(by, 0)) + by) % classes.length)));
 }
 
-const moving = (across, down) => (event) => (isMap() ? moveLens(across, down) : move(across, down, event.shiftKey && !isViewing()));
+const moving = (across, down) => (event) =>
+  isMap() ? moveLens(across, down) : move(across, down, event.shiftKey && !isViewing());
 const undoing = (way, word) => () =>
-  takeStep(() => state.summary[way] && { do: way, number: state.summary[way].number }, (title) => `${word}: ${title}`);
+  takeStep(
+    () => state.summary[way] && { do: way, number: state.summary[way].number },
+    (title) => `${word}: ${title}`,
+  );
 const resizing = (by) => () => {
   if (isMap()) return resizeLens(by);
   resize(by);
@@ -55,7 +59,11 @@ const resizing = (by) => () => {
 };
 
 const ACTIONS = {
-  ...Object.fromEntries(Object.keys(VIEWS).filter((kind) => VIEWS[kind].key).map((kind) => [kind, () => go(kind)])),
+  ...Object.fromEntries(
+    Object.keys(VIEWS)
+      .filter((kind) => VIEWS[kind].key)
+      .map((kind) => [kind, () => go(kind)]),
+  ),
   left: moving(-1, 0),
   right: moving(1, 0),
   up: moving(0, -1),
@@ -66,7 +74,9 @@ const ACTIONS = {
   choose: chooseLabel,
   accept() {
     if (isMap()) return openUnderLens();
-    labelEach(targets(), (card) => (card.label === null ? card.guess?.label : (card.doubt?.looks_like ?? undefined)));
+    labelEach(targets(), (card) =>
+      card.label === null ? card.guess?.label : (card.doubt?.looks_like ?? undefined),
+    );
   },
   acceptAll: () => isViewing() || sheet.isLoading || labelEach(acceptable(), (card) => card.guess.label),
   none: () => labelAs(NONE_OF_THEM),
@@ -80,12 +90,23 @@ const ACTIONS = {
   larger: resizing(1),
   view: () => (isViewing() ? $("#viewer").close() : openViewer()),
   heat: toggleHeat,
-  findClass: () => openPalette({ title: "Go to", mayMake: false, choose: (name) => go(addressOf(allClasses().find((one) => one.name === name))) }),
+  findClass: () =>
+    openPalette({
+      title: "Go to",
+      mayMake: false,
+      choose: (name) => go(addressOf(allClasses().find((one) => one.name === name))),
+    }),
   nextClass: () => stepThroughClasses(1),
   previousClass: () => stepThroughClasses(-1),
-  otherTab: () => sheet.view.own && go(`${sheet.view.kind === "given" ? "guessed" : "given"}/${sheet.view.own.number}`),
+  otherTab: () =>
+    sheet.view.own && go(`${sheet.view.kind === "given" ? "guessed" : "given"}/${sheet.view.own.number}`),
   edit: () => (sheet.view.own ? openEditor(sheet.view.own) : toast("Go to a class first, with C or J.")),
-  newClass: () => openPalette({ title: "New class", mayFind: false, choose: (name) => takeStep(() => ({ do: "add", class: name })) }),
+  newClass: () =>
+    openPalette({
+      title: "New class",
+      mayFind: false,
+      choose: (name) => takeStep(() => ({ do: "add", class: name })),
+    }),
   finish: openFinish,
   help: () => $("#help").showModal(),
 };

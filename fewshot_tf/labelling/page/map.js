@@ -18,7 +18,10 @@ let points = [];
 let tiles = new Map();
 let fetchedVersion, isFetching, isPaintDue;
 
-const onScreen = ({ x, y }) => [MARGIN + x * (canvas.clientWidth - 2 * MARGIN), MARGIN + y * (canvas.clientHeight - 2 * MARGIN)];
+const onScreen = ({ x, y }) => [
+  MARGIN + x * (canvas.clientWidth - 2 * MARGIN),
+  MARGIN + y * (canvas.clientHeight - 2 * MARGIN),
+];
 const colourOf = (point) => (point.number < 0 ? "#8b91a0" : `oklch(60% .15 ${hueOf(point.number)})`);
 
 export async function drawMap(isShown) {
@@ -117,16 +120,30 @@ function paintLens() {
   pen.fill();
   pen.stroke();
   const under = underLens();
-  $("#lens h2").textContent = points.length ? `${counted(under.length, "picture")} under the lens` : "Drawing the map…";
+  $("#lens h2").textContent = points.length
+    ? `${counted(under.length, "picture")} under the lens`
+    : "Drawing the map…";
   const mix = [...Map.groupBy(under, (point) => classNumbered(point.number))]
     .filter(([one]) => one)
     .map(([one, own]) => [one, own.length])
     .sort((a, b) => b[1] - a[1])
     .slice(0, 3);
   draw($("#lens .mix"), mix, () =>
-    mix.map(([one, count]) => tinted("div", one, {}, keyCap(one), nameOf(one.name), element("span", { class: "count" }, number(count)))),
+    mix.map(([one, count]) =>
+      tinted(
+        "div",
+        one,
+        {},
+        keyCap(one),
+        nameOf(one.name),
+        element("span", { class: "count" }, number(count)),
+      ),
+    ),
   );
-  const ids = under.slice(0, MOST_SHOWN).map((point) => point.id).sort();
+  const ids = under
+    .slice(0, MOST_SHOWN)
+    .map((point) => point.id)
+    .sort();
   draw($("#lens .thumbs"), ids, () => ids.map((id) => element("img", { src: pictureUrl(id), alt: "" })));
 }
 

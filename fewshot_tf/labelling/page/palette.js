@@ -18,7 +18,11 @@ export function openPalette({ title, picture, first, mayFind = true, mayMake = t
   request = { first, mayFind, mayMake, choose };
   $("#palette-title").replaceChildren(picture ? element("img", { src: picture, alt: "" }) : "", title);
   input.value = "";
-  input.placeholder = !mayMake ? "Find a class" : mayFind && allClasses().length ? "Find a class, or name a new one" : "The class's name";
+  input.placeholder = !mayMake
+    ? "Find a class"
+    : mayFind && allClasses().length
+      ? "Find a class, or name a new one"
+      : "The class's name";
   dialog.showModal();
   filter();
 }
@@ -27,7 +31,13 @@ function filter() {
   const typed = input.value.trim().replace(/\s+/g, " ").normalize("NFC");
   const rank = ({ name }) => {
     if (!typed) return name === request.first ? 0 : 1;
-    return name === typed ? 0 : folded(name) === folded(typed) ? 1 : folded(name).startsWith(folded(typed)) ? 2 : 3;
+    return name === typed
+      ? 0
+      : folded(name) === folded(typed)
+        ? 1
+        : folded(name).startsWith(folded(typed))
+          ? 2
+          : 3;
   };
   const found = allClasses().filter((one) => folded(one.name).includes(folded(typed)));
   options = request.mayFind ? found.sort((a, b) => rank(a) - rank(b)).slice(0, MOST_SHOWN) : [];
@@ -42,8 +52,14 @@ function point(place) {
   current = place;
   list.replaceChildren(
     ...options.map((one, own) => {
-      const properties = { id: `option-${own}`, role: "option", "aria-selected": own === place, onclick: () => choose(own) };
-      if (one.isNew) return element("div", properties, element("kbd", {}, "+"), nameOf(`New class “${one.name}”`));
+      const properties = {
+        id: `option-${own}`,
+        role: "option",
+        "aria-selected": own === place,
+        onclick: () => choose(own),
+      };
+      if (one.isNew)
+        return element("div", properties, element("kbd", {}, "+"), nameOf(`New class “${one.name}”`));
       return tinted("div", one, properties, keyCap(one), nameOf(one.name));
     }),
   );

@@ -18,7 +18,11 @@ function changed(summary, isOnline) {
 }
 
 export async function call(route, body = {}) {
-  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const response = await fetch(`api/${route}`, request).catch(() => Promise.reject(new Error(UNREACHABLE)));
   const answer = await response.json().catch(() => ({ error: "The server failed. Its terminal says why." }));
   if (answer.error) throw new Error(answer.error);
@@ -36,6 +40,10 @@ export function inTurn(task) {
 /** Follows the server for ever: through other tabs' labels, and through a restart. */
 export async function watch() {
   for (;;) {
+    // A browser has few connections to one server, and tabs out of sight must not hold them all.
+    if (document.hidden && state.summary) {
+      await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    }
     try {
       const response = await fetch(`api/summary?after=${state.isOnline ? state.summary?.version : ""}`);
       if (!response.ok) throw new Error(response.statusText);

@@ -10,7 +10,6 @@ export const sheet = {
   view: null,
   cards: [],
   start: 0,
-  total: 0,
   capacity: 12,
   cursor: -1,
   selected: new Set(),
@@ -30,19 +29,24 @@ let loads = 0;
 let isRefreshDue = false;
 let awaitsRefit = false;
 
-export const embeddedCount = () => (state.summary.loading ? 0 : state.summary.pictures - state.summary.waiting);
+export const embeddedCount = () =>
+  state.summary.loading ? 0 : state.summary.pictures - state.summary.waiting;
 export const isOpen = (card) => card.label === null && !sheet.saving.has(card.id);
-export const acceptable = () => sheet.cards.filter((card) => isOpen(card) && card.guess && isTrusted(card.guess));
-const isTrusted = ({ known, label }) => known && (sheet.view.kind !== "guessed" || label === sheet.view.own.name);
+export const acceptable = () =>
+  sheet.cards.filter((card) => isOpen(card) && card.guess && isTrusted(card.guess));
+const isTrusted = ({ known, label }) =>
+  known && (sheet.view.kind !== "guessed" || label === sheet.view.own.name);
 
 /** The selection, or else the picture at the cursor. */
 export function targets() {
   if (sheet.isLoading) return [];
-  return sheet.cards.filter((card, place) => (sheet.selected.size ? sheet.selected.has(card.id) : place === sheet.cursor));
+  return sheet.cards.filter((card, place) =>
+    sheet.selected.size ? sheet.selected.has(card.id) : place === sheet.cursor,
+  );
 }
 
 export function show(view) {
-  Object.assign(sheet, { view, cards: [], total: 0 });
+  Object.assign(sheet, { view, cards: [], version: 0 });
   load(0);
 }
 
@@ -58,7 +62,10 @@ export function load(start = sheet.start) {
     let answer = await fetchCards(start);
     if (!answer.cards.length && start) answer = await fetchCards((start = 0));
     if (own !== loads) return;
-    const cursor = Math.max(0, EMPTIED_BY_LABELS.includes(sheet.view.kind) ? answer.cards.findIndex(isOpen) : 0);
+    const cursor = Math.max(
+      0,
+      EMPTIED_BY_LABELS.includes(sheet.view.kind) ? answer.cards.findIndex(isOpen) : 0,
+    );
     Object.assign(sheet, answer, { start, cursor, chosenFrom, version, selected: new Set() });
   })
     .catch((error) => state.isOnline && toast(error.message, true))
@@ -70,8 +77,9 @@ export function load(start = sheet.start) {
 
 async function fetchCards(start) {
   const { view, capacity: count } = sheet;
-  if (view.ids) return { total: view.ids.length, ...(await call("cards", { ids: view.ids.slice(start, start + count) })) };
-  if (view.kind !== "suggested") return call("listed", { list: view.kind, class: view.own?.name, start, count });
+  if (view.ids) return call("cards", { ids: view.ids.slice(start, start + count) });
+  if (view.kind !== "suggested")
+    return call("listed", { list: view.kind, class: view.own?.name, start, count });
   const answer = await call("suggested", { count, skipped: [...skipped] });
   if (answer.cards.length || !skipped.size) return answer;
   skipped.clear();
@@ -91,9 +99,17 @@ function staying() {
   return sheet.cards.filter(stays ?? (() => true)).length;
 }
 
+/** How many of the view's pictures come after this sheet. */
+export function remaining() {
+  const { kind, own, ids } = sheet.view;
+  const listed = ids?.length ?? (own ?? state.summary.counts)[kind] ?? Infinity;
+  return Math.max(0, listed - sheet.start - staying());
+}
+
 export function turn(isForward) {
-  if (sheet.isLoading) return;
-  if (sheet.view.kind !== "suggested") return load(isForward ? sheet.start + staying() : Math.max(0, sheet.start - sheet.capacity));
+  if (sheet.isLoading || (isForward && !remaining())) return;
+  if (sheet.view.kind !== "suggested")
+    return load(isForward ? sheet.start + staying() : Math.max(0, sheet.start - sheet.capacity));
   if (!isForward) return;
   for (const card of sheet.cards.filter(isOpen)) skipped.add(card.id);
   load(0);
@@ -102,7 +118,8 @@ export function turn(isForward) {
 /** Brings the cards up to date with the server, where they lie. */
 export function refresh() {
   if (!sheet.view || !state.isOnline) return;
-  if (awaitsRefit && !state.summary.fitting) return load(sheet.view.kind === "lens" ? sheet.start + staying() : sheet.start);
+  if (awaitsRefit && !state.summary.fitting)
+    return load(sheet.view.kind === "lens" ? sheet.start + staying() : sheet.start);
   if (isRefreshDue || sheet.view.kind === "map") return;
   isRefreshDue = true;
   inTurn(async () => {
@@ -140,7 +157,8 @@ export function label(labels, newClass) {
       if (sheet.view === before.view) sheet.cursor = before.cursor;
       toast(error.message, true);
     }
-    for (const id of ids) sheet.saving.get(id) > 1 ? sheet.saving.set(id, sheet.saving.get(id) - 1) : sheet.saving.delete(id);
+    for (const id of ids)
+      sheet.saving.get(id) > 1 ? sheet.saving.set(id, sheet.saving.get(id) - 1) : sheet.saving.delete(id);
     if (closesSheet && sheet.view === before.view && isFinished()) {
       awaitsRefit = sheet.isLoading = true;
       refresh();
@@ -150,15 +168,18 @@ export function label(labels, newClass) {
 }
 
 function isFinished() {
-  const isLast = sheet.view.kind === "lens" && sheet.start + sheet.cards.length >= sheet.total;
-  return EMPTIED_BY_LABELS.includes(sheet.view.kind) && !isLast && sheet.cards.every((card) => card.label !== null);
+  const isLast = sheet.view.kind === "lens" && !remaining();
+  return (
+    EMPTIED_BY_LABELS.includes(sheet.view.kind) && !isLast && sheet.cards.every((card) => card.label !== null)
+  );
 }
 
 /** To the next picture that needs a label. With none left, to nowhere: a key too many must not relabel. */
 function advance(ids) {
   const { cards, cursor } = sheet;
   if (!ids.includes(cards[cursor]?.id)) return;
-  if (!EMPTIED_BY_LABELS.includes(sheet.view.kind)) return void (sheet.cursor = Math.min(cursor + 1, cards.length - 1));
+  if (!EMPTIED_BY_LABELS.includes(sheet.view.kind))
+    return void (sheet.cursor = Math.min(cursor + 1, cards.length - 1));
   const next = cards.findIndex((card, place) => place > cursor && isOpen(card));
   sheet.cursor = next < 0 ? cards.findIndex(isOpen) : next;
 }

@@ -42,7 +42,10 @@ export function drawViewer(labelAs) {
   if (detailsOf === key) return;
   if (!detailsOf?.startsWith(card.id)) drawDetails(null, labelAs);
   detailsOf = key;
-  call("details", { id: card.id }).then((details) => detailsOf === key && drawDetails(details, labelAs), () => {});
+  call("details", { id: card.id }).then(
+    (details) => detailsOf === key && drawDetails(details, labelAs),
+    () => {},
+  );
 }
 
 function drawDetails(details, labelAs) {
@@ -50,15 +53,33 @@ function drawDetails(details, labelAs) {
   const bar = ({ label, probability }) => {
     const [one, share] = [classNamed(label), percent(probability)];
     const properties = { "--share": share, onclick: () => labelAs(label) };
-    return one && tinted("button", one, properties, keyCap(one), nameOf(label), element("span", { class: "count" }, share));
+    return (
+      one &&
+      tinted(
+        "button",
+        one,
+        properties,
+        keyCap(one),
+        nameOf(label),
+        element("span", { class: "count" }, share),
+      )
+    );
   };
   const example = ({ id, name, label }) =>
-    tinted("figure", classNamed(label), { title: name },
+    tinted(
+      "figure",
+      classNamed(label),
+      { title: name },
       element("img", { src: pictureUrl(id), alt: name }),
-      element("figcaption", { class: "name" }, label));
+      element("figcaption", { class: "name" }, label),
+    );
   const otherwise = (text) => [details && element("p", {}, text)];
-  draw($("#viewer-likeliest"), details, () => (likeliest.length ? likeliest.map(bar) : otherwise("There is no guess yet.")));
-  draw($("#viewer-nearest"), details, () => (nearest.length ? nearest.map(example) : otherwise("There is no example yet.")));
+  draw($("#viewer-likeliest"), details, () =>
+    likeliest.length ? likeliest.map(bar) : otherwise("There is no guess yet."),
+  );
+  draw($("#viewer-nearest"), details, () =>
+    nearest.length ? nearest.map(example) : otherwise("There is no example yet."),
+  );
 }
 
 function drawHeat({ id, guess }) {

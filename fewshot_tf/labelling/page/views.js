@@ -26,7 +26,12 @@ export const VIEWS = {
     hint: "Pictures that are unlike every class so far, the strangest first. A new class may be among them.",
     empty: ["No picture looks unfamiliar", "Pictures that fit none of the classes gather here."],
   },
-  all: { title: "All pictures", key: "G", hint: "In the order of their names.", empty: ["The folder has no pictures"] },
+  all: {
+    title: "All pictures",
+    key: "G",
+    hint: "In the order of their names.",
+    empty: ["The folder has no pictures"],
+  },
   none: {
     title: "None of them",
     hint: "Pictures that you have set aside. The classifier does not learn from them.",
