@@ -21,7 +21,7 @@ from fewshot_tf.labelling.guesses import Guesses, guess, suggestions
 from fewshot_tf.labelling.heap import HeapPicture
 from fewshot_tf.labelling.live_fit import fit_to
 
-IN_HEAP, MOST_A_CLASS, LARGEST_ROUND, ENOUGH = 15, 8, 27, 0.9
+IN_HEAP, MOST_A_CLASS, LARGEST_ROUND, ROUNDS, ENOUGH = 15, 8, 27, 13, 0.9
 Truth = dict[HeapPicture, str]
 
 
@@ -30,7 +30,7 @@ class Task:
         self.encoder, self.heap, self.test, self.head = encoder, heap, test, head
         self.classes = len(set(heap.values()))
         self.round = min(self.classes, LARGEST_ROUND)
-        self.counts = range(self.round, min(MOST_A_CLASS * self.classes, 2 * len(heap) // 3) + 1, self.round)
+        self.counts = range(self.round, len(heap) + 1, self.round)[:ROUNDS]
 
     def fit(self, labelled: list[HeapPicture]) -> tuple[float, Guesses]:
         """The test accuracy in per cent, and the guesses for the heap."""
@@ -121,9 +121,9 @@ def main() -> None:
         print(f"  {'labels':10}", " ".join(f"{count:5}" for count in counts), f" for {ENOUGH:.0%} of that")
         for title, curve in (("suggested", suggested.mean(axis=0)), ("random", random.mean(axis=0))):
             print(f"  {title:10}", row(curve), "", labels_to_reach(ENOUGH * whole, counts, curve), flush=True)
-        if "," not in name and [*counts] == [own[0].classes * (n + 1) for n in range(MOST_A_CLASS)]:
+        if "," not in name and own[0].round == own[0].classes:
             at_once = [[task.fit(suggestions([*task.heap], [], {}, 2 * task.classes))[0]] for task in own]
-            curves.append([np.c_[suggested, at_once], np.c_[random, random[:, 1]]])
+            curves.append([np.c_[suggested[:, :MOST_A_CLASS], at_once], random[:, [*range(MOST_A_CLASS), 1]]])
     if curves:
         suggested, random = np.mean(curves, axis=0)
         print(
