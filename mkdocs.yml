@@ -38,6 +38,7 @@ plugins:
 nav:
   - Start: index.md
   - Your photos:
+      - labelling.md
       - classifier.md
       - serving.md
       - phones.md

@@ -91,6 +91,7 @@ def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
             pass
         tools = tab.context.new_cdp_session(tab)
         tools.send("Performance.enable")
+        before = sum(server.cpu_times()[:2])
         for _ in range(LOOKS):
             seconds += [tab.evaluate(ONE_LABEL) for _ in range(presses // LOOKS)]
             tools.send("HeapProfiler.collectGarbage")
@@ -100,6 +101,7 @@ def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
                 f"after {len(seconds)} labels: the page has {script / 1e6:.1f} MB of script "
                 f"memory and {metrics['Nodes']:.0f} nodes; the server {resident / 1e6:.0f} MB"
             )
+    print(f"the server's CPU time: {(sum(server.cpu_times()[:2]) - before) / len(seconds):.2f} s a label")
     return seconds
 
 

@@ -4,6 +4,7 @@ Your pictures are only read. Every label is saved at once, and the same command 
 """
 
 import argparse
+import gc
 import shlex
 import socket
 import sys
@@ -13,6 +14,8 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from threadpoolctl import threadpool_limits
 
 from fewshot_tf.classifier.folder import JOURNAL_FILE, is_classifier, refuse_if_foreign
 from fewshot_tf.classifier.source import BackboneSource, choose_source
@@ -89,7 +92,8 @@ def _label(arguments: argparse.Namespace, flags: list[str]) -> None:
             log.info("Label the %s pictures at that address. Ctrl-C stops it.", f"{len(heap.pictures):,}")
             if not arguments.no_browser:  # some browsers return only when they are closed
                 threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-            with suppress(KeyboardInterrupt):
+            # NumPy's threads would spin on the cores that embedding and the browser need.
+            with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
                 session.work(lambda: _encoder(source))
     print(printable(_last_words(session)))
 
@@ -106,7 +110,9 @@ def _encoder(source: BackboneSource) -> "Encoder":
     """Called once the page is up, since TensorFlow takes seconds to import."""
     from fewshot_tf.classifier.encoder import Encoder
 
-    return Encoder.of(source)
+    encoder = Encoder.of(source)
+    gc.freeze()  # or collections walk all of TensorFlow's objects, for a fifth of a second, between labels
+    return encoder
 
 
 def _last_words(session: Session) -> str:
