@@ -26,10 +26,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "photos",
         metavar="PHOTOS",
-        help="a folder of class folders, a table of path and label (CSV, .xlsx, Label Studio), or a zip",
+        nargs="?",
+        help="a folder of class folders, a table of path and label (CSV, .xlsx, Label Studio), or a zip. "
+        "A folder of one kind of picture makes the rest unknown",
     )
     add("--out", metavar="MODEL", required=True, help="the folder to save the classifier in")
     add_backbone_flags(parser)
+    add(
+        "--names",
+        metavar="A,B=WORDS",
+        help="without PHOTOS, the classes; with them, other words for a class, as in 'NG=a scratched part'",
+    )
+    add(
+        "--no-names", dest="names", action="store_false", default=None, help="leave the classes' names unread"
+    )
+    add("--finetune", action="store_true", help="train a few weights too, and keep them if that helps (slow)")
     add("--head", metavar="H", default=AUTO, help=f"{', '.join(HEAD_NAMES)} (default: {AUTO})")
     add("--skip-unreadable", action="store_true", help="leave out files that cannot be read as pictures")
     add("--json", action="store_true", help="print the report as JSON")
@@ -38,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _fit(arguments: argparse.Namespace) -> None:
     refuse_if_foreign(out := Path(arguments.out).expanduser())
-    options = {"head": arguments.head, "skip_unreadable": arguments.skip_unreadable}
+    options = {name: getattr(arguments, name) for name in ("head", "skip_unreadable", "names", "finetune")}
     classifier = Classifier.fit(arguments.photos, **backbone_options(arguments), **options)
     classifier.save(out)
     print(json.dumps(classifier.report, indent=2) if arguments.json else fit_summary(classifier.report, out))

@@ -84,9 +84,7 @@ def _label(arguments: argparse.Namespace, flags: list[str]) -> None:
         **backbone_options(arguments), pictures=[one.named for one in heap.pictures.values()]
     )
     with _listener(arguments.port) as listener, closing(Journal(out, heap.folder)) as journal:
-        session = Session(
-            heap, journal, Finishing(out, copies, bool(arguments.sort_into)), source.spec.backbone
-        )
+        session = Session(heap, journal, Finishing(out, copies, bool(arguments.sort_into)), source.name)
         with running(make_app(session, lambda text: with_flags(text, flags)), listener) as url:
             print(url, flush=True)
             log.info("Label the %s pictures at that address. Ctrl-C stops it.", f"{len(heap.pictures):,}")

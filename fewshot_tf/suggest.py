@@ -63,7 +63,7 @@ def _suggest(arguments: argparse.Namespace) -> None:
 
         from fewshot_tf.classifier.encoder import Encoder
 
-        _embed(heap, Encoder.of(source), source.spec.backbone)
+        _embed(heap, Encoder.of(source), source.name)
     learnt = {example.digest for example in fitted.examples} if fitted else set()
     unlabelled = [picture for picture in _without_copies(heap.embedded) if picture.digest not in learnt]
     guesses = guess(fitted, unlabelled) if fitted else {}

@@ -1,7 +1,7 @@
-"""How a picture of any shape becomes a model's square input."""
+"""How a picture of any shape becomes a model's input."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,12 +20,15 @@ class Framing:
     size: int
     crop: float = 1.0
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The input's rows and columns."""
+        return self.size, self.size
+
     def apply(self, picture: Image.Image) -> np.ndarray:
-        """An RGB picture as uint8 `[size, size, 3]`."""
-        if picture.size != (self.size, self.size):
-            picture = picture.resize(
-                (self.size, self.size), Image.Resampling.BICUBIC, self._box(*picture.size)
-            )
+        """An RGB picture as uint8 `[rows, columns, 3]`."""
+        if picture.size != self.shape[::-1]:
+            picture = picture.resize(self.shape[::-1], Image.Resampling.BICUBIC, self._box(*picture.size))
         return np.asarray(picture)
 
     def apply_in_bands(
@@ -37,19 +40,39 @@ class Framing:
         other order, the pixels differ by rounding.
         """
         x0, y0, x1, y1 = np.array(self._box(*size), np.float32).tolist()  # as Pillow rounds it
-        reach = 2 * max(1, (x1 - x0) / self.size) + 2  # of the bicubic filter
+        height, width = self.shape
+        reach = 2 * max(1, (x1 - x0) / width, (y1 - y0) / height) + 2  # of the bicubic filter
         left, top = (max(0, math.floor(edge - reach)) for edge in (x0, y0))
         right, bottom = (min(end, math.ceil(edge + reach)) for edge, end in zip((x1, y1), size, strict=True))
-        narrow, rows = Image.new("RGB", (self.size, bottom - top)), max(1, BAND_PIXELS // (right - left))
+        narrow, rows = Image.new("RGB", (width, bottom - top)), max(1, BAND_PIXELS // (right - left))
         for first in range(top, bottom, rows):
             band = part(left, first, right, min(first + rows, bottom))
             box = (x0 - left, 0, x1 - left, band.height)
-            narrow.paste(
-                band.resize((self.size, band.height), Image.Resampling.BICUBIC, box), (0, first - top)
-            )
-        box = (0, y0 - top, self.size, y1 - top)
-        return np.asarray(narrow.resize((self.size, self.size), Image.Resampling.BICUBIC, box))
+            narrow.paste(band.resize((width, band.height), Image.Resampling.BICUBIC, box), (0, first - top))
+        box = (0, y0 - top, width, y1 - top)
+        return np.asarray(narrow.resize((width, height), Image.Resampling.BICUBIC, box))
 
     def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
         side = min(width, height) * self.crop
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+
+
+@dataclass(frozen=True)
+class WholeFraming(Framing):
+    """Resize the whole picture to `rows` × `columns`, of which `size` is the smaller. Nothing is cut off."""
+
+    rows: int = 0
+    columns: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
+        return 0, 0, width, height
+
+
+def tiled_framing(tile: int, grid: Sequence[int], crop: float | None) -> Framing:
+    """For rows and columns of square tiles: over the whole picture, or with a `crop` over its middle."""
+    size = tile * min(grid)
+    return WholeFraming(size, 1.0, tile * grid[0], tile * grid[1]) if crop is None else Framing(size, crop)

@@ -86,7 +86,7 @@ def framed(picture: Image.Image, framing: Framing) -> np.ndarray:
 
 def framed_as_seen(picture: Image.Image, framing: Framing) -> np.ndarray:
     """`framing.apply(as_seen(picture))`, with no copy of the whole of a large picture."""
-    if picture.width * picture.height <= BAND_PIXELS or picture.size == (framing.size, framing.size):
+    if picture.width * picture.height <= BAND_PIXELS or picture.size == framing.shape[::-1]:
         return framing.apply(as_seen(picture))
     orientation, (width, height), white = _orientation(picture), picture.size, _white(picture)
     sideways = orientation >= 5

@@ -6,29 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_tf.classifier.accuracy import accuracy_figures, accuracy_of, accuracy_warnings
+from fewshot_tf.classifier.accuracy import accuracy_figures, accuracy_warnings
 from fewshot_tf.classifier.examples import Example
+from fewshot_tf.classifier.heads import HeadChoice
 from fewshot_tf.classifier.learning import HeadFit
 from fewshot_tf.classifier.settings import LEAST_TO_ESTIMATE
 from fewshot_tf.classifier.validation import Trial
 from pipelines.errors import some_of
 
 ONE_SHOOT_SHARE = 0.15
-# An example is unrepresentative if it is this many deviations less like its class than the others are.
-OUTLIER_DEVIATIONS, LEAST_DEVIATION, DEVIATIONS_IN_A_MAD = 3.5, 0.06, 1.4826
+# An example is unrepresentative if it is this many deviations farther from its class than is usual.
+OUTLIER_DEVIATIONS, LEAST_DEVIATION, DEVIATIONS_IN_A_MAD = 3.5, 0.15, 1.4826
 MOST_CONFUSIONS = 50
 
 
 def assess(
     head_fit: HeadFit,
-    features: np.ndarray,
     labels: np.ndarray,
     examples: Sequence[Example],
     classes: list[str],
 ) -> dict[str, Any]:
     """Plain data for JSON. Accuracies are in per cent, and None where too few examples were held out."""
     truth = labels[head_fit.held_out]
-    trial = next((trial for trial in head_fit.trials if trial.choice == head_fit.choice), None)
+    trial = head_fit.trial
     twins = float(np.mean(np.bincount(head_fit.groups)[head_fit.groups] > 1))
     optimistic = twins >= ONE_SHOOT_SHARE
     estimate = _estimate(trial, truth, classes)
@@ -43,11 +43,25 @@ def assess(
         "held_out": len(truth),
         "optimistic": optimistic,
         "confused": _confusions(trial, truth, classes) if trial else [],
-        "flagged": _flagged(head_fit, features, labels, examples, classes),
-        "tried": [
-            {**other.choice._asdict(), "accuracy": _accuracy(other, truth)} for other in head_fit.trials
-        ],
+        "flagged": _flagged(head_fit, labels, examples, classes),
+        "tried": [{**trial.choice._asdict(), "accuracy": estimate["accuracy"]}] if trial else [],
         "warnings": warnings,
+    }
+
+
+def unassessed(classes: int, examples: int, head: str, warnings: list[str]) -> dict[str, Any]:
+    """`assess`'s data for a classifier that has no classes of examples to tell apart."""
+    return {
+        **{"classes": classes, "examples": examples, "head": HeadChoice(head, 0.0)._asdict()},
+        **_estimate(None, np.zeros(0), []),
+        **{
+            "held_out": 0,
+            "optimistic": False,
+            "confused": [],
+            "flagged": [],
+            "tried": [],
+            "warnings": warnings,
+        },
     }
 
 
@@ -56,10 +70,6 @@ def _estimate(trial: Trial | None, truth: np.ndarray, classes: list[str]) -> dic
         figures = ("accuracy", "ci95", "interval", "balanced_accuracy", "balanced_interval")
         return {**dict.fromkeys(figures), "weakest": []}
     return accuracy_figures(truth, trial.predicted, classes)
-
-
-def _accuracy(trial: Trial, truth: np.ndarray) -> float:
-    return accuracy_of(int(np.sum(trial.predicted == truth)), len(truth))["accuracy"]
 
 
 def _confusions(trial: Trial, truth: np.ndarray, classes: list[str]) -> list[dict[str, Any]]:
@@ -75,7 +85,6 @@ def _confusions(trial: Trial, truth: np.ndarray, classes: list[str]) -> list[dic
 
 def _flagged(
     head_fit: HeadFit,
-    features: np.ndarray,
     labels: np.ndarray,
     examples: Sequence[Example],
     classes: list[str],
@@ -85,14 +94,17 @@ def _flagged(
     for place, example in enumerate(examples):
         copies[example.digest].append(labels[place])
     suspects = quality.suspects(labels)
-    own_cosines, rival_cosines = _cosines(features, labels, quality.trust, quality.likeliest)
-    floor, flagged = _lowest_usual(own_cosines), []
+    own, rival = (
+        np.log(head_fit.distances[np.arange(len(labels)), to] + 1e-9) for to in (labels, quality.likeliest)
+    )
+    own[np.bincount(labels)[labels] < 3] = np.nan
+    farthest, flagged = _farthest_usual(own[np.isfinite(own)]), []
     for place in np.argsort(-quality.wrong, kind="stable"):
         if others := [label for label in copies[examples[place].digest] if label != labels[place]]:
             reason, looks_like = "duplicate", classes[others[0]]
-        elif suspects[place] and rival_cosines[place] >= floor:
+        elif suspects[place] and rival[place] <= farthest:
             reason, looks_like = "mislabelled", classes[quality.likeliest[place]]
-        elif suspects[place] or own_cosines[place] < floor:
+        elif suspects[place] or own[place] > farthest:
             reason, looks_like = "unrepresentative", None
         else:
             continue
@@ -108,24 +120,12 @@ def _flagged(
     return flagged
 
 
-def _cosines(
-    features: np.ndarray, labels: np.ndarray, trust: np.ndarray, rivals: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """To the rest of each example's class (NaN where that is under two pictures), and to a rival class."""
-    sums = (np.eye(labels.max() + 1)[labels].T * trust) @ features
-    own, rival = (
-        np.sum(features * directions, axis=1) / np.linalg.norm(directions, axis=1).clip(1e-9)
-        for directions in (sums[labels] - trust[:, None] * features, sums[rivals])
-    )
-    return np.where(np.bincount(labels)[labels] > 2, own, np.nan), rival
-
-
-def _lowest_usual(cosines: np.ndarray) -> float:
-    if np.isnan(cosines).all():
-        return -np.inf
-    middle = np.nanmedian(cosines)
-    deviation = max(DEVIATIONS_IN_A_MAD * np.nanmedian(np.abs(cosines - middle)), LEAST_DEVIATION)
-    return float(middle - OUTLIER_DEVIATIONS * deviation)
+def _farthest_usual(distances: np.ndarray) -> float:
+    if not len(distances):
+        return np.inf
+    middle = np.median(distances)
+    deviation = max(DEVIATIONS_IN_A_MAD * np.median(np.abs(distances - middle)), LEAST_DEVIATION)
+    return float(middle + OUTLIER_DEVIATIONS * deviation)
 
 
 def _warnings(labels: np.ndarray, classes: list[str], estimated: bool, twins: float) -> list[str]:

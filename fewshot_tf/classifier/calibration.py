@@ -7,6 +7,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 LEAST_AND_MOST_SHARPNESS = (0.05, 50.0)
+MOST_SCORES = 2**20
+
+
+def sample_of(rows: np.ndarray, classes: int) -> np.ndarray:
+    """Enough of the rows to settle a number or two."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[: MOST_SCORES // classes])
 
 
 def calibrated_scale(scores: np.ndarray, labels: np.ndarray) -> float:
@@ -15,7 +21,9 @@ def calibrated_scale(scores: np.ndarray, labels: np.ndarray) -> float:
     Only the top label is judged, so a mislabelled example costs no more than a hard one. The targets
     are Platt's: a few examples that are all right do not prove certainty.
     """
-    right = scores.argmax(axis=1) == labels
+    rows = sample_of(np.arange(len(labels)), scores.shape[1])
+    scores = scores[rows].astype(np.float64)
+    right = scores.argmax(axis=1) == labels[rows]
     targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
 
     def loss(probabilities: np.ndarray) -> float:

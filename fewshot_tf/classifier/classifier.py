@@ -1,6 +1,7 @@
 """The public `Classifier`. It refuses what it can before TensorFlow is imported."""
 
 import copy
+import dataclasses
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,20 +17,23 @@ from fewshot_tf.classifier.examples import (
     Labels,
     check_counts,
     list_examples,
+    list_to_learn,
     places_of,
     read_examples,
     warn_if_not_cropped,
 )
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
+from fewshot_tf.classifier.fitting import fit_to_examples, fit_to_names
 from fewshot_tf.classifier.folder import load_fitted, save_fitted
 from fewshot_tf.classifier.inputs import Pictures, is_one_picture, named_pictures
 from fewshot_tf.classifier.labels import label_text
+from fewshot_tf.classifier.names import Names
 from fewshot_tf.classifier.prediction import Prediction
 from fewshot_tf.classifier.scoring import STRANGER, pictures_to_score
 from fewshot_tf.classifier.settings import AUTO, HEAD_NAMES
 from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
 from fewshot_tf.classifier.splits import learnable, report_on_splits
-from pipelines.errors import some_of, unknown_name
+from pipelines.errors import UserError, some_of, unknown_name
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import log
 from pipelines.sources.spellings import warn_of_doubtful_labels
@@ -60,7 +64,7 @@ class Classifier:
     @classmethod
     def fit(
         cls,
-        examples: Examples,
+        examples: Examples | None = None,
         labels: Labels = None,
         *,
         backbone: Place = DEFAULT_BACKBONE,
@@ -69,8 +73,14 @@ class Classifier:
         crop: float | None = None,
         head: str = AUTO,
         skip_unreadable: bool = False,
+        names: Names = None,
+        tiles: int | None = None,
+        finetune: bool = False,
+        precision: str = "auto",
     ) -> "Classifier":
-        """Learn the classes from a few examples of each.
+        """Learn the classes from a few examples of each, from their names, or from both.
+
+        Examples of one class alone give a classifier to which everything else is unknown.
 
         Where the source has splits, train and validation are learnt, and the test part is only scored.
 
@@ -78,13 +88,21 @@ class Classifier:
             examples: a folder of class folders, a table or a zip; a mapping of label to pictures; or
                 pictures, with `labels`.
             labels: one for each picture, as text, numbers, bytes, tensors or one-hot rows.
-            backbone: "dinov2-small", "resnet18", a run folder from `train`, or "pkg.module:function"
-                for a function of yours that returns a Keras model.
-            init: a folder with the pretrained backbone's `model.safetensors`, in place of the model hub.
-            size: the side of the backbone's input. By default it follows the examples' size.
-            crop: the share of a picture's short side that is kept.
-            head: "prototypes", "whitened", "ridge" or "logistic". By default cross-validation chooses.
+            backbone: one or several, with commas between: "siglip2-base", "dinov2-small", "dinov2-base",
+                "resnet18", the hub id or the folder of a DINOv2, SigLIP or ViT, a run folder from `train`,
+                or "pkg.module:function" for a function of yours that returns a Keras model.
+            init: a folder with the pretrained backbone's files, in place of the model hub. With several
+                backbones, it holds a folder of each one's name.
+            size: the side of the backbones' input. By default it is each one's own.
+            crop: read only the central square, whose side is this share of a picture's short side.
+            head: "ridge", which is the default, "prototypes", "whitened" or "logistic".
             skip_unreadable: leave out examples that cannot be read, and do not refuse them.
+            names: without examples, the classes, as a list or as text with commas. A mapping, or
+                "NG=a scratched part", words a class differently. False leaves the classes' names unread.
+            tiles: also read each picture in tiles, so many along its short side. By default long pictures
+                are tiled, and large ones if the examples show that it helps.
+            finetune: train a few of the backbones' weights too, and keep them if held-out examples gain.
+            precision: "float32", or "auto" for bfloat16 where that is faster. Exports are float32.
 
         Returns:
             The classifier. Its `report` says how good it is.
@@ -98,21 +116,20 @@ class Classifier:
         """
         if head not in HEAD_NAMES:
             raise unknown_name("head", head, HEAD_NAMES)
-        listed = list_examples(examples, labels)
+        listed = [] if examples is None else list_to_learn(examples, labels)
         warn_of_doubtful_labels({one.label for one in listed})
         to_learn = learnable(listed)
-        check_counts([one.label for one in to_learn])
-        source = choose_source(backbone, init, size, crop, [one.named for one in to_learn])
+        if examples is not None:
+            check_counts([one.label for one in to_learn])
+        elif finetune or labels is not None:
+            raise UserError("There are no examples. Give some, or drop `finetune` and `labels`.")
+        source = choose_source(backbone, init, size, crop, [one.named for one in to_learn], tiles, precision)
         if crop is not None:
-            warn_if_not_cropped(to_learn, source.spec.framing)
-        read = read_examples(to_learn, source.spec.framing, skip_unreadable)
-
-        from fewshot_tf.classifier.encoder import Encoder
-        from fewshot_tf.classifier.fitted import Fitted
-
-        encoder = Encoder.of(source)
-        features, embedded = encoder.embed_examples(read)
-        fitted = Fitted.learn(encoder, [example for example, _ in read], features, head, embedded)
+            warn_if_not_cropped(to_learn, source.framing)
+        if examples is None:
+            fitted = fit_to_names(source.for_names() if backbone == DEFAULT_BACKBONE else source, names, head)
+        else:
+            fitted = fit_to_examples(source, to_learn, head, names, skip_unreadable, tiles is None, finetune)
         fitted.report.update(report_on_splits(fitted, listed))
         return cls(fitted)
 
@@ -292,8 +309,9 @@ class Classifier:
         listed = [one._replace(label=self._own(one.label)) for one in list_examples(examples, labels)]
         warn_of_doubtful_labels({*old.own_classes, *(one.label for one in listed)})
         to_learn = learnable(listed)
-        check_counts([one.label for one in old.examples] + [one.label for one in to_learn])
-        read = read_examples(to_learn, old.encoder.framing, skip_unreadable, old.examples)
+        bare = sorted(set(old.own_classes) - {one.label for one in old.examples})
+        check_counts([*bare, *(one.label for one in old.examples), *(one.label for one in to_learn)])
+        read = read_examples(to_learn, old.encoder.framing, skip_unreadable, old.examples, bare)
         features, embedded = old.encoder.embed_examples(read)
         everything = [*old.examples, *(example for example, _ in read)]
         return self._relearn(everything, np.vstack([old.features, features]), embedded, listed)
@@ -313,7 +331,9 @@ class Classifier:
             ['dogs', 'kittens']
         """
         old, new = self._existing(old), self._own(label_text(new, "The new name"))
-        return self._relabel([new if one.label == old else one.label for one in self._fitted.examples])
+        return self._relabel(
+            [new if one.label == old else one.label for one in self._fitted.examples], (old, new)
+        )
 
     def remove(self, label: Any) -> "Classifier":
         """Forget a class and its examples.
@@ -330,7 +350,9 @@ class Classifier:
             ['dogs', 'owls']
         """
         label = self._existing(label)
-        return self._relabel([None if one.label == label else one.label for one in self._fitted.examples])
+        return self._relabel(
+            [None if one.label == label else one.label for one in self._fitted.examples], (label, None)
+        )
 
     def relabel(self, example: Place | int, label: Any) -> "Classifier":
         """Move one example to another class, old or new. Its picture is not needed.
@@ -390,13 +412,23 @@ class Classifier:
             raise unknown_name("class", text, self.classes)
         return self._own(text)
 
-    def _relabel(self, labels: Sequence[str | None]) -> "Classifier":
+    def _relabel(
+        self, labels: Sequence[str | None], renamed: tuple[str, str | None] | None = None
+    ) -> "Classifier":
         """None drops an example. So does becoming a copy of another in its class, which would count twice."""
         old = self._fitted.examples
         kept = list({(label, old[n].digest): n for n, label in enumerate(labels) if label}.values())
         examples = [old[n]._replace(label=str(labels[n])) for n in kept]
-        check_counts([example.label for example in examples])
-        return self._relearn(examples, self._fitted.features[kept])
+        names = self._fitted.names
+        if names and renamed:
+            names = names.renamed(*renamed)
+        for emptied in {one.label for one in old} - {one.label for one in examples}:
+            names = names and names.renamed(emptied, None)
+        bare = {*(names.words if names else ())} - {one.label for one in examples}
+        check_counts([*bare, *(one.label for one in examples)], min(2, len(self.classes)))
+        return self._relearn(
+            examples, self._fitted.features[kept], like=dataclasses.replace(self._fitted, names=names)
+        )
 
     def _relearn(
         self,
@@ -404,8 +436,9 @@ class Classifier:
         features: np.ndarray,
         embedded: int = 0,
         listed: Sequence[Labelled] = (),
+        like: "Fitted | None" = None,
     ) -> "Classifier":
-        fitted = self._fitted.relearn(examples, features, embedded)
+        fitted = (like or self._fitted).relearn(examples, features, embedded)
         fitted.report.update(report_on_splits(fitted, listed))
         self._fitted = fitted
         return self

@@ -1,4 +1,4 @@
-"""From features to an answer. `predict` and the SavedModel run this same code."""
+"""From features to an answer. `predict` and the exports run this same code."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from fewshot_tf.classifier.familiarity import UNKNOWN, familiarity
-from fewshot_tf.classifier.learning import DecisionRule
+from fewshot_tf.classifier.one_class import distances_of, familiarity_of
+from fewshot_tf.classifier.rules import CosineRule, DecisionRule, OneClassRule, Rule
 
 
 class Decision(NamedTuple):
@@ -19,13 +20,29 @@ class Decision(NamedTuple):
     known: tf.Tensor
 
 
-def decide(rule: DecisionRule, represented: tf.Tensor, strictness: float) -> Decision:
-    probabilities = tf.nn.softmax(tf.matmul(represented, rule.kernel) + rule.bias)
+def decide(rule: Rule, represented: tf.Tensor, strictness: float) -> Decision:
+    if isinstance(rule, OneClassRule):
+        familiarities = familiarity_of(distances_of(rule, represented), rule.usual)
+        probabilities = familiarities[:, None] * 0 + 1
+    else:
+        rows = standard_rows(rule, represented)
+        probabilities = tf.nn.softmax(tf.matmul(rows, rule.kernel) + rule.bias)
     likeliest, confidences = tf.argmax(probabilities, axis=1), tf.reduce_max(probabilities, axis=1)
-    cosines = tf.reduce_sum(represented * tf.gather(rule.prototypes, likeliest), axis=1)
-    familiarities = familiarity(cosines, confidences)
+    if isinstance(rule, CosineRule):
+        cosines = tf.reduce_sum(rows * tf.gather(rule.prototypes, likeliest), axis=1)
+        familiarities = cosines * (3 + confidences) / 4
+    elif isinstance(rule, DecisionRule):
+        squares = tf.math.squared_difference(rows, tf.gather(rule.prototypes, likeliest))
+        distances = tf.reduce_sum(squares, axis=1) * tf.gather(rule.factors, likeliest)
+        familiarities = familiarity(distances, confidences)
     known = familiarities >= rule.spread.threshold(strictness)
     return Decision(probabilities, likeliest, confidences, familiarities, known)
+
+
+def standard_rows(rule: Rule, represented: tf.Tensor) -> tf.Tensor:
+    """Rows in which plain distances are the classifier's."""
+    rows = tf.convert_to_tensor(represented)
+    return rows if isinstance(rule, CosineRule) else (rows[:, : len(rule.mean)] - rule.mean) * rule.scales
 
 
 def served_outputs(decision: Decision, classes: Sequence[str]) -> dict[str, tf.Tensor]:

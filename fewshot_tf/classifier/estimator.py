@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from fewshot_tf.classifier.classifier import Classifier, Place
 from fewshot_tf.classifier.inputs import is_path
 from fewshot_tf.classifier.labels import label_texts
+from fewshot_tf.classifier.names import Names
 from fewshot_tf.classifier.prediction import shown_labels
 from fewshot_tf.classifier.settings import AUTO
 from fewshot_tf.classifier.source import DEFAULT_BACKBONE
@@ -28,6 +29,10 @@ class FewShotClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         crop: the share of a picture's short side that is kept.
         head: "prototypes", "whitened", "ridge", "logistic" or "auto".
         skip_unreadable: leave out examples that cannot be read.
+        names: other words for classes, or False to leave their names unread.
+        tiles: along a picture's short side.
+        finetune: train a few of the backbones' weights too.
+        precision: "auto" or "float32".
 
     Examples:
         >>> from pathlib import Path
@@ -46,9 +51,14 @@ class FewShotClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         crop: float | None = None,
         head: str = AUTO,
         skip_unreadable: bool = False,
+        names: Names = None,
+        tiles: int | None = None,
+        finetune: bool = False,
+        precision: str = "auto",
     ) -> None:
         self.backbone, self.init, self.size, self.crop = backbone, init, size, crop
         self.head, self.skip_unreadable = head, skip_unreadable
+        self.names, self.tiles, self.finetune, self.precision = names, tiles, finetune, precision
 
     def fit(self, X: Any, y: Any) -> "FewShotClassifier":
         """Learn a label for each picture of `X` from `y`, and return the estimator."""

@@ -24,9 +24,11 @@ from pipelines.framing import Framing
 from pipelines.progress import log, progress_bar
 from pipelines.sources.archive import is_archive
 from pipelines.sources.labelled import read_labels
-from pipelines.walk import portable
+from pipelines.sources.tables.in_folder import possible_tables
+from pipelines.walk import folder_contents, portable
 
 MOST_EXAMPLES, MOST_CLASSES = 10_000, 2_000
+LEAST_OF_ONE_CLASS = 5
 Examples = Pictures | Mapping[Any, Pictures]
 Labels = str | bytes | float | Iterable[Any] | None
 
@@ -62,6 +64,16 @@ def list_examples(examples: Examples, labels: Labels) -> list[Labelled]:
     return _from_disk(Path(examples).expanduser())  # type: ignore[arg-type]
 
 
+def list_to_learn(examples: Examples, labels: Labels) -> list[Labelled]:
+    """`list_examples`, where a folder of nothing but pictures is one class."""
+    if labels is None and is_path(examples) and (folder := Path(examples).expanduser()).is_dir():  # type: ignore[arg-type]
+        contents = folder_contents(folder)
+        is_flat = contents.pictures and not any("/" in name for name in contents.pictures)
+        if is_flat and not possible_tables(contents.others):
+            return list_examples(folder, folder.resolve().name)
+    return list_examples(examples, labels)
+
+
 def _paired(given: Pictures, labels: Labels, ranges: PixelRanges) -> list[Labelled]:
     pictures = list(named_pictures(given, ranges))
     if not pictures:
@@ -82,12 +94,15 @@ def _from_disk(place: Path) -> list[Labelled]:
     ]
 
 
-def check_counts(labels: Sequence[str]) -> None:
+def check_counts(labels: Sequence[str], least: int = 1) -> None:
+    """`least` classes are needed, and a lone class needs a few pictures to hold out."""
     classes = sorted(set(labels))
-    if len(classes) < 2:
+    if len(classes) < least or (len(classes) == 1 and len(labels) < LEAST_OF_ONE_CLASS):
         found = f"only one, '{classes[0]}'" if classes else "none"
+        or_more = f", or {LEAST_OF_ONE_CLASS} pictures of one" if least == 1 else ""
         raise UserError(
-            f"A classifier needs at least two classes, and there is {found}. Add pictures of another class."
+            f"A classifier needs at least two classes{or_more}, and there is {found}. "
+            "Add pictures of another class."
         )
     if len(labels) > MOST_EXAMPLES or len(classes) > MOST_CLASSES:
         raise UserError(
@@ -130,7 +145,11 @@ def pixel_digest(pixels: np.ndarray) -> str:
 
 
 def read_examples(
-    listed: Sequence[Labelled], framing: Framing, skip_unreadable: bool, known: Sequence[Example] = ()
+    listed: Sequence[Labelled],
+    framing: Framing,
+    skip_unreadable: bool,
+    known: Sequence[Example] = (),
+    named_classes: Sequence[str] = (),
 ) -> list[tuple[Example, Named]]:
     """Each new example with its picture. A copy within a class would count twice, so it is left out."""
     seen = {(example.label, example.digest) for example in known}
@@ -158,5 +177,6 @@ def read_examples(
     examples = [*known, *(example for example, _ in kept)]
     if lost := sorted({one.label for one in listed} - {example.label for example in examples}):
         log.warning("These classes have no readable picture, and are left out: %s.", some_of(lost))
-    check_counts([example.label for example in examples])
+    # A class that is lost must not turn the classifier into one of a single class.
+    check_counts([example.label for example in examples] + [*named_classes], 2 if lost else 1)
     return kept

@@ -1,6 +1,7 @@
-"""The heads that `fit` chooses among. Each is linear in the features, and sees one picture at a time."""
+"""The heads that `fit` can be asked for. Each is linear in the features, and sees one picture at a time."""
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,12 @@ class HeadChoice(NamedTuple):
     penalty: float
     robust: bool = False
     """Examples count for less the more their label is doubted."""
+    weights: Sequence[float] = ()
+    """Of the features' blocks."""
 
-    def fit(self, examples: WeightedExamples) -> LinearWeights:
+    def fit(self, examples: WeightedExamples, unit: float = 1.0) -> LinearWeights:
         solve = _logistic if self.name == "logistic" else getattr(WeightedExamples, self.name)
-        return solve(examples, self.penalty)
+        return solve(examples, self.penalty * unit)
 
 
 def weighted(features: np.ndarray, labels: np.ndarray, trust: np.ndarray | None = None) -> WeightedExamples:

@@ -33,7 +33,7 @@ class Named(NamedTuple):
 class Read(NamedTuple):
     name: str
     pixels: np.ndarray | None
-    """uint8 `[size, size, 3]`, or None with a fault."""
+    """uint8 `[rows, columns, 3]`, or None with a fault."""
     fault: str | None = None
     is_file: bool = False
 
@@ -96,14 +96,10 @@ def picture_size(named: Named) -> tuple[int, int]:
         return 0, 0
 
 
-def short_side(named: Named) -> int:
-    return min(picture_size(named))
-
-
 def thumbnail(pixels: np.ndarray) -> bytes:
     """A small JPEG of a framed picture."""
     picture = Image.fromarray(pixels)
-    picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    picture.thumbnail((2 * THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     picture.save(file := io.BytesIO(), "JPEG", quality=80)
     return file.getvalue()
 

@@ -1,42 +1,35 @@
 """From the examples' features to a calibrated head. It needs only NumPy."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fewshot_tf.classifier.familiarity import (
-    Cosines,
-    Spread,
-    comparable_prototypes,
-    expected_spread,
-    familiarity,
-)
-from fewshot_tf.classifier.heads import HeadChoice, weighted
+from fewshot_tf.classifier.blocks import Block, StandardBlocks, prior_weights, weigh_blocks
+from fewshot_tf.classifier.distances import held_out_distances, size_factors
+from fewshot_tf.classifier.familiarity import familiarity, spread_of
+from fewshot_tf.classifier.head_search import ScoredHead, closed_form_ridge, cross_validated
+from fewshot_tf.classifier.heads import HeadChoice
+from fewshot_tf.classifier.kernel_ridge import MOST_IN_FLOAT64, KernelRidge, members
 from fewshot_tf.classifier.label_quality import LabelQuality, judge_labels
+from fewshot_tf.classifier.name_weight import NameHead, weigh_names
+from fewshot_tf.classifier.rules import DecisionRule
 from fewshot_tf.classifier.settings import AUTO, LEAST_TO_ESTIMATE, PENALTIES
 from fewshot_tf.classifier.validation import (
-    NEVER_HELD_OUT,
     Trial,
     WithSupport,
-    assign_folds,
-    best_trial,
-    cross_validate,
+    beats,
+    held_out_units,
+    independent_sample,
+    trial_of,
     twin_groups,
 )
+from pipelines.progress import progress_bar
 
-USUAL_BEST = "whitened"
 # With nothing to calibrate on, an average example beats its nearest rival class by this many logits.
-UNCALIBRATED_MARGIN = 5.0
-
-
-class DecisionRule(NamedTuple):
-    """All that deciding needs. Logits are `features @ kernel + bias`."""
-
-    kernel: np.ndarray
-    bias: np.ndarray
-    prototypes: np.ndarray
-    spread: Spread
+UNCALIBRATED_MARGIN = 9.0
+STAGES = 4
 
 
 class HeadFit(NamedTuple):
@@ -48,77 +41,151 @@ class HeadFit(NamedTuple):
     groups: np.ndarray
     held_out: np.ndarray
     """A mask of the examples that were held out in turn."""
-    trials: list[Trial]
-    """Empty if too few could be."""
+    trial: Trial | None
+    """None if too few could be."""
+    name_weight: float
+    distances: np.ndarray
+    """From each example to each class, as `held_out_distances` gives them."""
 
 
-# The matrices are small, and on a busy machine threads that wait for each other take many times as long.
-@threadpool_limits.wrap(limits=1)
 def learn(
     features: np.ndarray,
     labels: np.ndarray,
-    cosines: Cosines,
+    blocks: Sequence[Block] = (),
     head: str | HeadChoice = AUTO,
     with_support: WithSupport | None = None,
+    names: NameHead | None = None,
+    untouched: np.ndarray | None = None,
 ) -> HeadFit:
-    """Features are of unit length, `[count, dim]`; labels count from 0.
+    """Features are float32 `[count, dim]`; labels count from 0.
 
-    A `HeadChoice` is taken as it is, which is quick. `with_support` is for features that depend on the fold.
+    Args:
+        head: a `HeadChoice` is taken as it is, which is quick.
+        with_support: for features that depend on the fold.
+        untouched: a mask of the examples that the backbone was not trained on. Only they can judge.
     """
-    features = features.astype(np.float64)
-    with_support = with_support or (lambda kept: features)
-    quality = judge_labels(features, labels)
-    groups = twin_groups(features, labels, cosines.twin)
-    folds = assign_folds(labels, groups)
-    held_out = folds != NEVER_HELD_OUT
-    can_estimate = held_out.sum() >= LEAST_TO_ESTIMATE
-    choices = _choices(head, robust=bool(quality.suspects(labels).any()))[: None if can_estimate else 1]
-    trials = cross_validate(with_support, labels, folds, choices) if held_out.any() else []
-    best = best_trial(trials) if trials else None
-    choice = best.choice if best else choices[0]
-
-    trust = quality.trust if choice.robust else np.ones(len(labels))
-    support = with_support(np.ones(len(labels), bool))
-    linear = choice.fit(weighted(support, labels, trust))
-    scale = best.scale if best and can_estimate else _uncalibrated_scale(linear.scores(features))
-    familiarities = (
-        _held_out_familiarities(with_support, labels, trust, folds, best, cosines) if best else np.zeros(0)
+    # Threads that wait for each other over small matrices take many times as long on a busy machine.
+    with (
+        threadpool_limits(None if len(labels) > MOST_IN_FLOAT64 else 1),
+        progress_bar("Fitting", STAGES, "stage") as bar,
+    ):
+        standard = StandardBlocks(features, blocks or [Block("features", features.shape[1])])
+        outputs = prior_weights(standard.blocks) * [block.is_output for block in standard.blocks]
+        groups = twin_groups(standard.weighted(outputs), labels)
+        units = held_out_units(labels, groups)
+        held_out = (np.bincount(labels)[labels] > 1) & (True if untouched is None else untouched)
+        can_estimate = held_out.sum() >= LEAST_TO_ESTIMATE
+        if isinstance(head, HeadChoice):
+            ridge_choice = head._replace(weights=head.weights or prior_weights(standard.blocks).tolist())
+        else:
+            weights, penalty = weigh_blocks(standard, labels, independent_sample(labels, units))
+            ridge_choice = HeadChoice("ridge", penalty, weights=weights.tolist())
+        bar.update()
+        gram = standard.gram(ridge_choice.weights)
+        bar.update()
+        searches = not isinstance(head, HeadChoice) and can_estimate
+        scored, quality = _ridge(standard, gram, labels, units, held_out, ridge_choice, searches)
+        trust = quality.trust if scored.choice.robust else np.ones(len(labels))
+        if choices := _other_choices(head, scored.choice, with_support is not None):
+            scored = cross_validated(
+                standard, labels, units, choices[: None if can_estimate else 1], trust, with_support
+            )
+        bar.update()
+        distances = held_out_distances(gram, labels, trust, units)
+        del gram
+        rule, trial, name_weight = _calibrated(standard, labels, trust, scored, held_out, distances, names)
+        bar.update()
+    return HeadFit(
+        rule,
+        scored.choice,
+        quality,
+        groups,
+        held_out,
+        trial if can_estimate else None,
+        name_weight,
+        distances,
     )
-    rule = DecisionRule(
-        (scale * linear.kernel).astype(np.float32),
-        (scale * linear.bias).astype(np.float32),
-        comparable_prototypes(support, labels, trust, cosines).astype(np.float32),
-        expected_spread(familiarities, cosines),
-    )
-    return HeadFit(rule, choice, quality, groups, held_out, trials if can_estimate else [])
 
 
-def _choices(head: str | HeadChoice, robust: bool) -> list[HeadChoice]:
-    """The first is kept unless cross-validation speaks against it."""
+def _ridge(
+    standard: StandardBlocks,
+    gram: np.ndarray,
+    labels: np.ndarray,
+    units: np.ndarray,
+    held_out: np.ndarray,
+    choice: HeadChoice,
+    searches: bool,
+) -> tuple[ScoredHead, LabelQuality]:
+    """Its held-out scores trust every label, since a label has a say in how far the others are trusted."""
+    ridge = KernelRidge(gram, labels, choice.penalty, np.ones(len(labels)))
+    plain = None if choice.robust else closed_form_ridge(standard, ridge, units, choice)
+    scores = plain.scores if plain else ridge.held_out_scores(units)
+    alone = ridge.held_out_scores(np.arange(len(labels)))
+    del ridge
+    quality = judge_labels(gram, labels, choice.penalty, alone)
+    if plain and not (searches and quality.suspects(labels).any()):
+        return plain, quality
+    ridge = KernelRidge(gram, labels, choice.penalty, quality.trust)
+    robust = closed_form_ridge(standard, ridge, units, choice._replace(robust=True))
+    losses = (trial_of(choice, own[held_out], labels[held_out]).losses for own in (robust.scores, scores))
+    return (plain if plain and not beats(*losses) else robust._replace(scores=scores)), quality
+
+
+def _other_choices(head: str | HeadChoice, ridge: HeadChoice, depends_on_fold: bool) -> list[HeadChoice]:
+    """Those that need folds; none if the closed form will do."""
+    name = head.name if isinstance(head, HeadChoice) else head
+    if name in (AUTO, "ridge") and not depends_on_fold:
+        return []
     if isinstance(head, HeadChoice):
-        return [head]
-    names = sorted(PENALTIES, key=lambda name: name != USUAL_BEST) if head == AUTO else [head]
-    ways = (False, True) if robust else (False,)
-    return [HeadChoice(name, penalty, way) for way in ways for name in names for penalty in PENALTIES[name]]
+        return [ridge]
+    name = "whitened" if name == AUTO else name
+    return [ridge._replace(name=name, penalty=penalty) for penalty in PENALTIES[name]]
 
 
-def _uncalibrated_scale(scores: np.ndarray) -> float:
-    runner_up, top = np.sort(scores, axis=1)[:, -2:].T
-    return UNCALIBRATED_MARGIN / max(np.mean(top - runner_up), 1e-6)
-
-
-def _held_out_familiarities(
-    with_support: WithSupport,
+def _calibrated(
+    standard: StandardBlocks,
     labels: np.ndarray,
     trust: np.ndarray,
-    folds: np.ndarray,
-    trial: Trial,
-    cosines: Cosines,
+    scored: ScoredHead,
+    held_out: np.ndarray,
+    distances: np.ndarray,
+    names: NameHead | None,
+) -> tuple[DecisionRule, Trial | None, float]:
+    """The rule, how it does on held-out examples, and the names' weight in it."""
+    choice, (kernel, bias), scores = scored.choice, scored.linear, scored.scores[held_out]
+    scales, truth = standard.scales(choice.weights), labels[held_out]
+    prototypes = members(labels, np.float32(trust / np.bincount(labels, trust)[labels])) @ standard.features
+    prototypes = (prototypes - standard.mean) * scales
+    can_estimate = len(truth) >= LEAST_TO_ESTIMATE
+    if can_estimate:
+        scale = trial_of(choice, scores, truth).scale
+    else:
+        runner_up, top = np.sort(prototypes @ kernel + bias, axis=1)[:, -2:].T
+        scale = UNCALIBRATED_MARGIN / max(np.mean(top - runner_up), 1e-6)
+    name_weight = 0.0
+    if names:
+        logits = names.logits(standard.features, standard.mean)
+        scale, name_weight = weigh_names(logits, labels, held_out & can_estimate, scored.scores, scale)
+    kernel, bias, scores = (np.float32(scale) * np.float32(part) for part in (kernel, bias, scores))
+    if names and name_weight:
+        kernel[names.span] += name_weight * names.kernel / scales[names.span, None]
+        bias += name_weight * names.logits(standard.mean[None], standard.mean)[0]
+        scores += name_weight * logits[held_out]
+    trial = trial_of(choice, scores, truth) if len(truth) else None
+    if trial and can_estimate:
+        kernel *= trial.scale
+        bias *= trial.scale
+    familiarities = _familiarities(distances, labels, held_out, trial if can_estimate else None)
+    factors = np.float32(size_factors(labels, trust))
+    rule = DecisionRule(standard.mean, scales, kernel, bias, prototypes, factors, spread_of(familiarities))
+    return rule, trial, name_weight
+
+
+def _familiarities(
+    distances: np.ndarray, labels: np.ndarray, held_out: np.ndarray, trial: Trial | None
 ) -> np.ndarray:
-    own_folds, to_likeliest = folds[folds != NEVER_HELD_OUT], np.zeros(len(trial.predicted))
-    for fold in np.unique(own_folds):
-        features = with_support(kept := folds != fold)
-        prototypes = comparable_prototypes(features[kept], labels[kept], trust[kept], cosines)
-        likeliest = prototypes[trial.predicted[own_folds == fold]]
-        to_likeliest[own_folds == fold] = np.sum(features[folds == fold] * likeliest, axis=1)
-    return familiarity(to_likeliest, trial.confidences)
+    """With too few held out, all that is known is that a class's pictures are nearer to it than others'."""
+    if trial:
+        return familiarity(distances[held_out, trial.predicted], trial.confidences)
+    is_own = np.arange(distances.shape[1]) == labels[:, None]
+    return familiarity(np.where(is_own, np.inf, distances).min(axis=1), 1 / distances.shape[1])

@@ -1,7 +1,7 @@
 """What `fit` may choose among. Commands read this to answer `--help` at once."""
 
 AUTO = "auto"
-# Each head's penalties, the most often best one first.
+# Each head's penalties where it is cross-validated, the most often best one first.
 PENALTIES = {
     "prototypes": (0.0,),
     "whitened": (3.0, 10.0, 1.0, 0.3),

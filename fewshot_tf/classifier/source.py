@@ -1,5 +1,6 @@
-"""Where a classifier's backbone comes from, and how it frames pictures. Only a user's needs TensorFlow."""
+"""Where a classifier's backbones come from, and how it frames pictures. Only a user's needs TensorFlow."""
 
+import math
 import os
 import statistics
 from collections.abc import Sequence
@@ -7,100 +8,186 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.backbones.pretrained.hub import WEIGHTS_FILE, folder_checkpoint, folder_weights
-from fewshot_tf.classifier.inputs import Named, short_side
-from fewshot_tf.heads import HEADS
+from fewshot_tf.backbones.pretrained.architecture import reads_text
+from fewshot_tf.backbones.pretrained.hub import (
+    HUB_ID,
+    WEIGHTS_FILE,
+    Checkpoint,
+    find_checkpoint,
+    folder_checkpoint,
+)
+from fewshot_tf.backbones.pretrained.presets import PRESETS
+from fewshot_tf.classifier.inputs import Named, picture_size
 from fewshot_tf.methods.own_code import names_function
 from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.runs.folder import Run
-from pipelines.errors import UserError, unknown_name
-from pipelines.framing import Framing
+from pipelines.errors import UserError, one_of, unknown_name
+from pipelines.framing import Framing, tiled_framing
 
-DEFAULT_BACKBONE = "dinov2-small"
-PRETRAINED = {name: entry.framing for name, entry in BACKBONES.items() if entry.framing}
-# Photos that have the pixels for it are read in more detail, and without their outermost margin.
-DETAILED = {"dinov2-small": Framing(336, 0.875)}
+DEFAULT_TOWERS = ("siglip2-base", "dinov2-small")
+DEFAULT_BACKBONE, QUICK_BACKBONE = ",".join(DEFAULT_TOWERS), "dinov2-small"
+PRECISIONS = ("auto", "float32")
+# Alone, the quick one reads photos that have the pixels for it in more detail.
+DETAILED_SIZE = 336
 SIZE_SAMPLE, LEAST_SIZE, USUAL_SIZE = 101, 32, 224
-EPISODE_HEAD = "simpleshot"
+MOST_TILES, MOST_ACROSS, LONG = 16, 4, 2.0
+Place = str | os.PathLike[str]
+
+
+class Tower(NamedTuple):
+    """One backbone: pretrained, a run's, or a user's own Keras model."""
+
+    name: str
+    size: int
+    checkpoint: Checkpoint | None = None
+    run: Path | None = None
+    layer: Any = None
 
 
 class BackboneSource(NamedTuple):
-    spec: MethodSpec
-    run: Path | None = None
-    weights: Path | None = None
-    """A pretrained backbone's file; without it or a run, the weights come from the model hub."""
-    layer: Any = None
-    """A user's own Keras model."""
+    towers: tuple[Tower, ...]
+    grid: tuple[int, int] = (1, 1)
+    """The rows and columns of tiles."""
+    crop: float | None = None
+    """None reads the whole picture."""
+    precision: str = "auto"
+    patches: bool = False
+    typical_size: tuple[float, float] = (0, 0)
+    """The pictures' rows and columns."""
+
+    @property
+    def name(self) -> str:
+        return ",".join(tower.name for tower in self.towers)
+
+    @property
+    def lone_run(self) -> Path | None:
+        """A run by itself keeps its own framing and its attention block."""
+        return self.towers[0].run if len(self.towers) == 1 else None
+
+    @property
+    def framing(self) -> Framing:
+        if self.lone_run:
+            return Run(self.lone_run).config.framing
+        return tiled_framing(max(tower.size for tower in self.towers), self.grid, self.crop)
+
+    @property
+    def text_checkpoint(self) -> Checkpoint | None:
+        """That of the first backbone that reads text."""
+        found = (tower.checkpoint for tower in self.towers)
+        return next((one for one in found if one and reads_text(one.config)), None)
+
+    def for_names(self) -> "BackboneSource":
+        """Without the backbones that only examples could use."""
+        reading = tuple(
+            one for one in self.towers if one.checkpoint and one.checkpoint is self.text_checkpoint
+        )
+        return self._replace(towers=reading or self.towers)
+
+    def with_tiles(self, across: int) -> "BackboneSource":
+        """With so many tiles along the short side, and as many along the other as keeps them near square."""
+        rows, columns = self.typical_size
+        length = 1.0 if self.crop is not None or not rows else max(rows, columns) / min(rows, columns)
+        along = min(round(across * length), MOST_TILES // across) if across > 1 or length >= LONG else 1
+        return self._replace(grid=(along, across) if rows > columns else (across, along))
+
+    def finer(self) -> "BackboneSource | None":
+        """With more tiles, if the pictures have the pixels for them."""
+        spare = min(self.typical_size) / max(tower.size for tower in self.towers)
+        return None if self.lone_run or spare < 2 else self.with_tiles(2 if spare < 6 else 3)
 
 
 def choose_source(
-    backbone: str | os.PathLike[str] = DEFAULT_BACKBONE,
-    init: str | os.PathLike[str] | None = None,
+    backbone: Place = DEFAULT_BACKBONE,
+    init: Place | None = None,
     size: int | None = None,
     crop: float | None = None,
     pictures: Sequence[Named] = (),
+    tiles: int | None = None,
+    precision: str = "auto",
 ) -> BackboneSource:
-    """From a pretrained backbone's name, a folder of its weights, a run folder, or `module:function`."""
-    name, path = os.fspath(backbone).lower(), Path(backbone).expanduser()
-    if name in PRETRAINED:
-        weights = folder_weights(Path(init).expanduser()) if init else None
-    elif not (path.exists() or names_function(name)):
-        raise _not_a_backbone(os.fspath(backbone))
-    elif init:
+    """From pretrained backbones' names, hub ids, folders of weights, run folders, or `module:function`s."""
+    one_of("precision", precision, PRECISIONS)
+    if tiles is not None and not (isinstance(tiles, int) and 1 <= tiles <= MOST_ACROSS):
+        raise UserError(f"`tiles` must be a whole number from 1 to {MOST_ACROSS}, not {tiles!r}.")
+    checked = MethodSpec(size=size or USUAL_SIZE, crop=1.0 if crop is None else crop)
+    size, crop = size and checked.size, None if crop is None else checked.crop
+    towers = _towers(os.fspath(backbone), Path(init).expanduser() if init else None, size)
+    source = BackboneSource(towers, crop=crop, precision=precision, typical_size=_typical_size(pictures))
+    if source.lone_run and (size, crop, tiles) != (None, None, None):
+        raise UserError(
+            f"{source.lone_run} frames pictures as it was trained to. Drop `size`, `crop` and `tiles`."
+        )
+    if source.name == QUICK_BACKBONE and not size and min(source.typical_size) >= DETAILED_SIZE:
+        source = source._replace(towers=(towers[0]._replace(size=DETAILED_SIZE),))
+    return source if source.lone_run else source.with_tiles(tiles or 1)
+
+
+def _towers(given: str, init: Path | None, size: int | None) -> tuple[Tower, ...]:
+    if given == DEFAULT_BACKBONE and init and not (init / DEFAULT_TOWERS[0]).is_dir():
+        return (_pretrained(folder_checkpoint(init), size),)
+    names = [given] if os.path.exists(os.path.expanduser(given)) else [n.strip() for n in given.split(",")]
+    names = list(DEFAULT_TOWERS if given == DEFAULT_BACKBONE else dict.fromkeys(filter(None, names))) or [
+        given
+    ]
+    # With several, `init` holds a folder for each.
+    places = [init / Path(name).name if init and len(names) > 1 else init for name in names]
+    return tuple(_tower(name, place, size) for name, place in zip(names, places, strict=True))
+
+
+def _tower(name: str, init: Path | None, size: int | None) -> Tower:
+    path = Path(name).expanduser()
+    if name.lower() in PRESETS:
+        return _pretrained(find_checkpoint(name.lower(), init), size)
+    if not (name and (path.exists() or names_function(name))):
+        if HUB_ID.fullmatch(name) and not path.parent.exists():  # or it is a slip in a folder's name
+            return _pretrained(find_checkpoint(name, init), size)
+        raise _not_a_backbone(name)
+    if init:
         raise UserError(f"{path} brings its own weights. Drop `init`.")
-    elif not path.exists():
-        return _own_source(os.fspath(backbone), size, crop)
-    elif path.suffix == ".safetensors" or (path / WEIGHTS_FILE).exists():
-        name, _, weights = folder_checkpoint(path)
-    else:
-        return _run_source(Run(path), size, crop)
-    framing = PRETRAINED[name]
-    if name in DETAILED and _typical_side(pictures) >= DETAILED[name].size:
-        framing = DETAILED[name]
-    if size is not None and size < LEAST_SIZE:
-        raise UserError(f"`size` must be at least {LEAST_SIZE} for {name}, not {size}.")
-    return BackboneSource(
-        _spec(name, size or framing.size, framing.crop if crop is None else crop), weights=weights
-    )
+    if not path.exists():
+        return _own_tower(name, size)
+    if path.suffix == ".safetensors" or (path / WEIGHTS_FILE).exists():
+        return _pretrained(folder_checkpoint(path), size)
+    if (config := Run(path).config).leaking:
+        raise UserError(
+            f"{path} was trained on queries in class order, so it learnt positions and not pictures. "
+            "Train it again without `query_order=class`."
+        )
+    return Tower(config.backbone, config.size, run=path)
 
 
-def _spec(backbone: str, size: int, crop: float) -> MethodSpec:
-    temperature = HEADS[EPISODE_HEAD].temperature or 1.0
-    return MethodSpec(backbone=backbone, size=size, crop=crop, head=EPISODE_HEAD, temperature=temperature)
+def _pretrained(checkpoint: Checkpoint, size: int | None) -> Tower:
+    least = max(LEAST_SIZE, checkpoint.architecture.patch if checkpoint.config else 0)
+    if size is not None and size < least:
+        raise UserError(f"`size` must be at least {least} for {checkpoint.name}, not {size}.")
+    usual = checkpoint.architecture.usual_size if checkpoint.config else USUAL_SIZE
+    return Tower(checkpoint.name, size or usual, checkpoint)
 
 
-def _own_source(name: str, size: int | None, crop: float | None) -> BackboneSource:
+def _own_tower(name: str, size: int | None) -> Tower:
     from fewshot_tf.methods.assembly import own_backbone
 
     layer = own_backbone(name)
     own_size = (getattr(layer, "input_shape", None) or (None, None))[1]
     if size and own_size and size != own_size:
         raise UserError(f"{name} takes pictures of {own_size} pixels. Drop `size`.")
-    return BackboneSource(
-        _spec(name, size or own_size or USUAL_SIZE, 1.0 if crop is None else crop), layer=layer
-    )
-
-
-def _run_source(run: Run, size: int | None, crop: float | None) -> BackboneSource:
-    if run.config.leaking:
-        raise UserError(
-            f"{run.path} was trained on queries in class order, so it learnt positions and not pictures. "
-            "Train it again without `query_order=class`."
-        )
-    if size is not None or crop is not None:
-        raise UserError(f"{run.path} frames pictures as it was trained to. Drop `size` and `crop`.")
-    return BackboneSource(run.config.model_options(), run=run.path)
+    return Tower(name, size or own_size or USUAL_SIZE, layer=layer)
 
 
 def _not_a_backbone(name: str) -> UserError:
     if name.lower() in BACKBONES:
         return UserError(
             f"{name} has no weights until it is trained. Give `backbone` the run folder of a `train` "
-            f"command, or one of: {', '.join(PRETRAINED)}."
+            f"command, or one of: {', '.join(PRESETS)}."
         )
-    return UserError(f"{unknown_name('backbone', name, PRETRAINED)} There is no such run folder either.")
+    return UserError(f"{unknown_name('backbone', name, PRESETS)} There is no such run folder either.")
 
 
-def _typical_side(pictures: Sequence[Named]) -> float:
-    sample = pictures[:: len(pictures) // SIZE_SAMPLE + 1]
-    return statistics.median(map(short_side, sample)) if sample else 0
+def _typical_size(pictures: Sequence[Named]) -> tuple[float, float]:
+    """The median short side, in the median shape."""
+    sizes = [size for one in pictures[:: len(pictures) // SIZE_SAMPLE + 1] if min(size := picture_size(one))]
+    if not sizes:
+        return 0, 0
+    side = statistics.median(map(min, sizes))
+    shape = math.exp(statistics.median_low(math.log(columns / rows) for columns, rows in sizes))
+    return side * max(1, round(1 / shape, 6)), side * max(1, round(shape, 6))

@@ -3,19 +3,24 @@
 import argparse
 from typing import Any
 
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE
+from fewshot_tf.classifier.source import DEFAULT_BACKBONE, PRECISIONS
 from fewshot_tf.cli.command import Parser, at_least
 from fewshot_tf.cli.import_flag import add_import_flag
 
-OPTIONS = ("backbone", "init", "size", "crop")
+OPTIONS = ("backbone", "init", "size", "crop", "tiles", "precision")
+BACKBONES_HELP = (
+    f"one, or several with commas. The default, {DEFAULT_BACKBONE}, downloads 1.6 GB once. Also: "
+    "siglip2-base, "
+    "dinov2-small (88 MB; the quick one), dinov2-base, resnet18, the hub id or folder of a DINOv2, SigLIP or "
+    "ViT, a run folder from `train`, or pkg.module:function"
+)
 
 
 def add_backbone_flags(parser: Parser) -> None:
     parser.add_argument(
         "--backbone",
         metavar="B",
-        help=f"{DEFAULT_BACKBONE} (the default), resnet18 (faster), a run folder from `train`, or "
-        "pkg.module:function",
+        help=BACKBONES_HELP,
     )
     add_framing_flags(parser)
 
@@ -23,8 +28,20 @@ def add_backbone_flags(parser: Parser) -> None:
 def add_framing_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("--init", metavar="FOLDER", help="holds the backbone's model.safetensors, in place of the model hub")
-    add("--size", type=at_least(1), metavar="PX", help="the side of the input (default: by the photos' size)")
-    add("--crop", type=float, metavar="SHARE", help="the share of a photo's short side that is kept")
+    add("--size", type=at_least(1), metavar="PX", help="the side of the input (default: the backbone's own)")
+    add(
+        "--crop",
+        type=float,
+        metavar="SHARE",
+        help="read only a central square, of this share of the short side",
+    )
+    add(
+        "--tiles",
+        type=at_least(1),
+        metavar="N",
+        help="also read tiles, N along the short side, for small details",
+    )
+    add("--precision", choices=PRECISIONS, help="auto, the default, is bfloat16 where that is faster")
     add_import_flag(parser)
 
 

@@ -11,6 +11,8 @@ HEADS = {
     "whitened": "whitened prototypes",
     "ridge": "ridge regression",
     "logistic": "logistic regression",
+    "names": "the classes' names",
+    "one class": "distance from the examples",
 }
 REASONS = {
     "duplicate": "the same picture is in {looks_like}",
@@ -18,14 +20,17 @@ REASONS = {
     "unrepresentative": "unrepresentative: unlike the rest of {label}",
 }
 WEAKEST_SHOWN, CONFUSIONS_SHOWN, FLAGGED_SHOWN = 5, 5, 100
+BLOCKS_SHOWN, NAMES_THAT_HELP = 3, 0.15
 
 
 def fit_summary(report: dict[str, Any], out: Path) -> str:
     attention = " with its attention block" if report["attention"] else ""
+    tiles = ", whole and in {} × {} tiles".format(*report["tiles"]) if max(report["tiles"]) > 1 else ""
     lines = [
         f"{report['classes']:,} classes from {report['examples']:,} examples ({report['embedded']:,} newly "
-        f"embedded); {report['backbone']}{attention} at {report['size']} px",
+        f"embedded); {report['backbone']}{attention} at {report['size']} px{tiles}",
         *_splits(report["splits"]),
+        *_choices(report),
         *_estimate(report),
         *_test(report["test"]),
         *(f"Warning: {warning}" for warning in report["warnings"]),
@@ -39,14 +44,33 @@ def fit_summary(report: dict[str, Any], out: Path) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _choices(report: dict[str, Any]) -> list[str]:
+    """What the examples chose."""
+    lines = []
+    if len(blocks := list(report.get("blocks", {}).items())) > 1:
+        lines.append(
+            "Counting most: " + "; ".join(f"{name} ({weight:.0%})" for name, weight in blocks[:BLOCKS_SHOWN])
+        )
+    if (weight := report.get("name_weight")) is not None:
+        lines.append(
+            "Class names: "
+            + ("they help" if weight >= NAMES_THAT_HELP else "the examples give them little or no weight")
+        )
+    if tuning := report.get("finetune"):
+        figures = "{before:.1f}% before and {after:.1f}% after, on {held_out:,} held-out examples".format(
+            **tuning
+        )
+        lines.append(f"Fine-tuning: {'kept' if tuning['kept'] else 'dropped'} ({figures})")
+    return lines
+
+
 def _estimate(report: dict[str, Any]) -> list[str]:
     robust = ", with doubted examples counting for less" if report["head"]["robust"] else ""
     head = f"Head: {HEADS[report['head']['name']]}{robust}"
     if report["accuracy"] is None:
         return [head]
-    tried = f" (of {len(report['tried'])} that were cross-validated)" if len(report["tried"]) > 1 else ""
     return [
-        head + tried,
+        head,
         "Estimated accuracy: " + _share(report, f"on {report['held_out']:,} examples held out in turn"),
         "Balanced accuracy: " + _share(report, "with each class counting the same", "balanced_"),
     ]

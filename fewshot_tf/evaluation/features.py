@@ -40,11 +40,11 @@ class EmbeddingGraph:
     `for_method` gives what the model's own parts read, which may be more than the backbone's vectors.
     """
 
-    def __init__(self, model: FewShotModel, for_method: bool = False) -> None:
+    def __init__(self, model: FewShotModel, for_method: bool = False, own_embed: Any = None) -> None:
         embed, self.dim = (model.encode, model.encoded_dim) if for_method else (model.embed, model.dim)
-        size = model.framing.size
-        self.batch = max(2, PIXELS_PER_BATCH // size**2)
-        signature = [tf.TensorSpec([None, size, size, 3], tf.uint8)]
+        embed, (rows, columns) = own_embed or embed, model.framing.shape
+        self.batch = max(2, PIXELS_PER_BATCH // (rows * columns))
+        signature = [tf.TensorSpec([None, rows, columns, 3], tf.uint8)]
         self._graph = tf.function(lambda pictures: embed(pictures), signature, autograph=False)
 
     @property

@@ -14,6 +14,7 @@ import numpy as np
 
 from fewshot_tf.classifier.examples import pixel_digest
 from fewshot_tf.classifier.inputs import Named, read_in_batches
+from fewshot_tf.classifier.source import QUICK_BACKBONE
 from fewshot_tf.reports.sorted_copies import is_within
 from pipelines.errors import UserError
 from pipelines.walk import picture_names, portable
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from fewshot_tf.classifier.encoder import Encoder
 
 MOST_PICTURES, BATCH, INDEX_FORMAT = 50_000, 8, 1
-QUICK_BACKBONE, LONG_WAIT_SECONDS = "resnet18", 300
+LONG_WAIT_SECONDS = 300
 
 
 @dataclass(eq=False)
@@ -136,7 +137,7 @@ def shuffled(picture: HeapPicture) -> bytes:
 
 def quicker_way(seconds: float | None, backbone: str) -> str | None:
     """Advice, if the wait is long and the backbone is not the quick one."""
-    if not seconds or seconds < LONG_WAIT_SECONDS or backbone == QUICK_BACKBONE:
+    if not seconds or seconds < LONG_WAIT_SECONDS or backbone in (QUICK_BACKBONE, "resnet18"):
         return None
     return (
         f"Embedding will take about {seconds / 60:.0f} more minutes. `backbone={QUICK_BACKBONE}` is the "

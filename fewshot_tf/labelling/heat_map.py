@@ -35,7 +35,8 @@ def overlaid(pixels: np.ndarray, grid: np.ndarray) -> Image.Image:
     """The picture, lit where the evidence is above its median, and dimmed elsewhere."""
     from scipy.ndimage import gaussian_filter
 
-    size = (max(LEAST_SIDE, len(pixels)),) * 2
+    zoom = max(1, LEAST_SIDE / max(pixels.shape))
+    size = (round(zoom * pixels.shape[1]), round(zoom * pixels.shape[0]))
     smooth = gaussian_filter(grid.astype(np.float32), len(grid) / 20)
     low, high = np.percentile(smooth, [30, 100])
     scaled = Image.fromarray(((smooth - low) / max(high - low, 1e-9)).astype(np.float32))

@@ -138,8 +138,9 @@ class Learner(keras.Model):
         """
         named = {}
         for slot, part in self.parts().items():
+            has_own_names = is_ours(type(part)) and not hasattr(part, "towers")  # which may be anyone's
             for number, weight in enumerate(part.variables):
-                own_name = weight.path.split(f"{part.name}/", 1)[-1] if is_ours(type(part)) else number
+                own_name = weight.path.split(f"{part.name}/", 1)[-1] if has_own_names else number
                 named[f"{slot}/{own_name}"] = weight
         return named
 

@@ -150,7 +150,8 @@ class FewShotModel(Learner):
         """How a picture of any shape becomes this model's input."""
         if not self.size:
             raise UserError("The model has seen no picture yet. Pass `size`, or call it on pictures first.")
-        return Framing(self.size, self.crop)
+        own = getattr(self.backbone, "framing", None)
+        return own if isinstance(own, Framing) else Framing(self.size, self.crop)
 
     def parts(self) -> dict[str, keras.Layer]:
         named = {id(self.gate): "gate", id(self.attention): "attention"}
@@ -170,7 +171,7 @@ class FewShotModel(Learner):
         views = 2 if any(getattr(part, "needs_pairs", False) for part in self.parts().values()) else 1
         shape = self.episode_shape = self.episode_shape or EpisodeShape(views=views)
         with tf.init_scope():
-            maps = self.embedding.maps(tf.zeros([1, self.framing.size, self.framing.size, 3]))
+            maps = self.embedding.maps(tf.zeros([1, *self.framing.shape, 3]))
             self.dim: int = self.embedding.vectors_of(maps).shape[-1]
             shapes = {"pictures": (self.size, self.size, 3), "maps": maps.shape[1:], "vectors": (self.dim,)}
             self._item_shape = tf.TensorShape(shapes[self.reads])

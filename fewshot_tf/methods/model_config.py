@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from fewshot_tf import backbones, heads, layers, losses
+from fewshot_tf.backbones import layer_statistics  # noqa: F401 (a classifier's backbone registers itself)
 from pipelines.errors import UserError
 
 MODEL_FORMAT = 2

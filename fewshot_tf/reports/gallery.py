@@ -54,12 +54,14 @@ def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
 
     def add(answer: Answer) -> None:
         prediction, label = answer.prediction, str(answer.prediction.label)
-        if answer.pixels is None or answer.nearest is None:
+        if answer.pixels is None:
             unreadable.append(prediction)
             return
         counts[label] += 1
-        doubt = -(prediction.confidence or 0) if prediction.known else prediction.familiarity or 0
-        card = Card(doubt, -counts[label], prediction, thumbnail(answer.pixels), answer.nearest.thumbnail)
+        sureness = prediction.confidence if prediction.runners_up else prediction.familiarity  # or one class
+        doubt = -(sureness or 0) if prediction.known else prediction.familiarity or 0
+        nearest = answer.nearest.thumbnail if answer.nearest else b""
+        card = Card(doubt, -counts[label], prediction, thumbnail(answer.pixels), nearest)
         (heapq.heappush if counts[label] <= MOST_PER_LABEL else heapq.heappushpop)(cards[label], card)
 
     with output_file(path) as file:

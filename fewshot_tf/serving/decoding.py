@@ -10,7 +10,7 @@ from fewshot_tf.serving.byte_fields import after, before, byte_values, cut
 from fewshot_tf.serving.orientation import upright
 from fewshot_tf.serving.picture_checks import GIF_HEADER_BYTES, checked, gif_palette_bytes
 from fewshot_tf.serving.tracing import traced
-from pipelines.framing import Framing
+from pipelines.framing import Framing, WholeFraming
 from pipelines.pictures import OVERSAMPLING
 
 JPEG_REDUCTIONS = (1, 2, 4, 8)
@@ -22,7 +22,7 @@ PICTURES_AT_ONCE = 2  # one at the pixel limit takes about a gigabyte
 def picture_decoder(framing: Framing) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
     """A function from encoded pictures `[count]`, and what an error calls each, to their pixels.
 
-    Those are float32 `[count, size, size, 3]`, 0 to 255: upright, and on white.
+    Those are float32 `[count, rows, columns, 3]`, 0 to 255: upright, and on white.
     """
 
     def read(named: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
@@ -33,7 +33,7 @@ def picture_decoder(framing: Framing) -> Callable[[tf.Tensor, tf.Tensor], tf.Ten
         pictures = tf.map_fn(
             read, (encoded, names), fn_output_signature=tf.float32, parallel_iterations=PICTURES_AT_ONCE
         )
-        return tf.ensure_shape(pictures, [None, framing.size, framing.size, 3])
+        return tf.ensure_shape(pictures, [None, *framing.shape, 3])
 
     return traced(decode, [tf.TensorSpec([None], tf.string)] * 2)
 
@@ -127,16 +127,17 @@ def _frame(picture: tf.Tensor, framing: Framing) -> tf.Tensor:
     extent = tf.cast(tf.shape(picture)[:2], tf.float64)
     is_framed = tf.reduce_all(extent == framing.size)
     side = tf.reduce_min(extent) * tf.where(is_framed, tf.ones([], tf.float64), framing.crop)
-    scale = framing.size / side
+    side = extent if isinstance(framing, WholeFraming) else side
+    scale = tf.constant(framing.shape, tf.float64) / side
     pictures = picture[None]
     for is_resized in ([False, True], [True, False]):
         resized = tf.raw_ops.ScaleAndTranslate(
             images=pictures,
-            size=tf.where(is_resized, framing.size, tf.shape(pictures)[1:3]),
+            size=tf.where(is_resized, framing.shape, tf.shape(pictures)[1:3]),
             scale=tf.where(is_resized, tf.cast(scale, tf.float32), 1.0),
             translation=tf.where(is_resized, tf.cast((side - extent) / 2 * scale, tf.float32), 0.0),
             kernel_type="keyscubic",
             antialias=True,
         )
         pictures = tf.floor(tf.clip_by_value(resized, 0, 255) + 0.5)
-    return tf.broadcast_to(pictures[0], [framing.size, framing.size, 3])
+    return tf.broadcast_to(pictures[0], [*framing.shape, 3])

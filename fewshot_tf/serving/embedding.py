@@ -1,5 +1,6 @@
 """Encoded pictures to features: the part of the graph that every signature shares."""
 
+import math
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -22,7 +23,7 @@ def file_embedder(model: FewShotModel, for_head: bool = False) -> Embed:
     """
     rows_of, dim = (model.encode, model.encoded_dim) if for_head else (model.embed, model.dim)
     # A request goes through the backbone in parts, so that its size does not set the server's memory.
-    part = max(1, PIXELS_AT_ONCE // model.framing.size**2)
+    part = max(1, PIXELS_AT_ONCE // math.prod(model.framing.shape))
     decode = picture_decoder(model.framing)
 
     def embed(encoded: tf.Tensor, names: tf.Tensor) -> tf.Tensor:

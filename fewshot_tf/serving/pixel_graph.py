@@ -8,7 +8,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.serving.tracing import traced
-from pipelines.framing import Framing
+from pipelines.framing import Framing, WholeFraming
 
 INPUT = "pixels"
 Outputs = dict[str, tf.Tensor]
@@ -43,15 +43,16 @@ class PixelGraph:
 
 def input_shape(framing: Framing) -> tuple[int, int]:
     """The rows and columns at which the framing's crop is a whole number of pixels from each edge."""
-    side = framing.size + 2 * round(framing.size * (1 / framing.crop - 1) / 2)
-    return side, side
+    margins = 2 * round(framing.size * (1 / framing.crop - 1) / 2)
+    return framing.shape[0] + margins, framing.shape[1] + margins
 
 
 def client_framing(framing: Framing) -> dict[str, object]:
     """How a client makes the input as `predict` would: from the "whole" picture, or its "central square"."""
-    return {"resize": "central square", "filter": "bicubic", "crop_inside": framing.crop}
+    part = "whole" if isinstance(framing, WholeFraming) else "central square"
+    return {"resize": part, "filter": "bicubic", "crop_inside": framing.crop}
 
 
 def _framed(pixels: tf.Tensor, framing: Framing) -> tf.Tensor:
-    margin = (pixels.shape[1] - framing.size) // 2
+    margin = (pixels.shape[1] - framing.shape[1]) // 2
     return pixels[:, margin:-margin, margin:-margin] if margin else pixels

@@ -2,17 +2,15 @@
 
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
 import tensorflow as tf
 
+from fewshot_tf.backbones.precision import has_fast_bfloat16
 from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.strategy import choose_strategy
 from fewshot_tf.training.worker_group import WorkerGroup
 from pipelines.errors import UserError
 from pipelines.progress import log
-
-FIRST_GPU_WITH_BFLOAT16 = (8, 0)
 
 
 @dataclass(frozen=True)
@@ -50,15 +48,7 @@ def choose_devices(precision: str = "auto", xla: str = "auto", cpu_devices: int 
         raise UserError('XLA cannot compile the exchange between several devices. Drop `xla="on"`.')
     details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
     if precision == "auto":
-        precision = "bfloat16" if _has_fast_bfloat16(details) else "float32"
+        precision = "bfloat16" if has_fast_bfloat16(details) else "float32"
     compiles = xla == "on" or (xla == "auto" and len(gpus) == strategy.num_replicas_in_sync == 1)
     names = ", ".join(own.get("device_name", "a GPU") for own in details) or "the CPU"
     return Devices(strategy, precision, compiles, WorkerGroup(strategy, read_cluster()), names)
-
-
-def _has_fast_bfloat16(gpus: list[dict]) -> bool:
-    """Without instructions for it, bfloat16 is slower than float32."""
-    if gpus:
-        return all(gpu.get("compute_capability", (0, 0)) >= FIRST_GPU_WITH_BFLOAT16 for gpu in gpus)
-    cpu_info = Path("/proc/cpuinfo")
-    return cpu_info.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(cpu_info.read_text().split())

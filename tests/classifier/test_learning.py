@@ -5,16 +5,19 @@ import pytest
 
 from fewshot_tf.classifier.accuracy import wilson_interval
 from fewshot_tf.classifier.assessment import assess
+from fewshot_tf.classifier.blocks import Block
 from fewshot_tf.classifier.decision import decide
+from fewshot_tf.classifier.distances import held_out_distances
 from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.familiarity import cosines_of
 from fewshot_tf.classifier.heads import weighted
+from fewshot_tf.classifier.kernel_ridge import KernelRidge
 from fewshot_tf.classifier.learning import learn
+from fewshot_tf.classifier.name_weight import NameHead
 from fewshot_tf.classifier.settings import PENALTIES
 from fewshot_tf.classifier.validation import assign_folds
 from tests.synthetic import unit
 
-COSINES, DIM = cosines_of("dinov2-small", centred=False), 64
+DIM = 64
 CENTRES = np.random.default_rng(0).normal(size=(40, DIM))
 
 
@@ -24,10 +27,10 @@ def drawn(counts, spread=1.0, seed=1):
     return np.float32(unit(CENTRES[labels] + spread * noise)), labels
 
 
-def fitted(features, labels, head="auto"):
-    head_fit = learn(features, labels, COSINES, head)
+def fitted(features, labels, head="auto", **options):
+    head_fit = learn(features, labels, head=head, **options)
     examples = [Example(str(label), str(place), str(place), b"") for place, label in enumerate(labels)]
-    return head_fit.rule, assess(head_fit, features, labels, examples, [*map(str, range(labels.max() + 1))])
+    return head_fit.rule, assess(head_fit, labels, examples, [*map(str, range(labels.max() + 1))])
 
 
 @pytest.mark.parametrize("head", PENALTIES)
@@ -49,6 +52,72 @@ def test_left_out_scores_equal_refitting_without_each(count):
         scaled = rows.T * examples.weights[:, 0] * (np.arange(len(labels)) != place)
         kernel = np.linalg.solve(scaled @ rows + penalty, scaled @ examples.targets)
         np.testing.assert_allclose(examples.left_out_scores(2)[place], rows[place] @ kernel, atol=1e-6)
+
+
+@pytest.mark.parametrize("most_in_float64", [3000, 0])
+def test_closed_forms_equal_refitting_without_each_group_of_near_copies(most_in_float64, monkeypatch):
+    monkeypatch.setattr("fewshot_tf.classifier.kernel_ridge.MOST_IN_FLOAT64", most_in_float64)
+    monkeypatch.setattr("fewshot_tf.classifier.kernel_ridge.ROWS_AT_ONCE", 4)
+    (rows, labels), units = drawn([5, 3, 6]), np.array([0, 0, 1, 2, 2, 3, 4, 5, 6, 6, 6, 7, 8, 9])
+    trust = np.random.default_rng(0).uniform(0.2, 1, len(labels))
+    ridge = KernelRidge(rows @ rows.T, labels, 0.3, trust)
+    scores, distances = ridge.held_out_scores(units), held_out_distances(rows @ rows.T, labels, trust, units)
+    for place, unit_number in enumerate(units):
+        weights = ridge.weights * (units != unit_number) * len(labels)
+        centred = rows - np.average(rows, 0, weights)
+        weighted_rows = centred.T * weights
+        kernel = np.linalg.solve(
+            weighted_rows @ centred + 0.3 * np.eye(DIM), weighted_rows @ np.eye(3)[labels]
+        )
+        gains = 1 + 2 / np.bincount(labels[units != unit_number])
+        np.testing.assert_allclose(scores[place], centred[place] @ kernel * gains, atol=1e-4)
+        for label in range(3):
+            own = trust * (units != unit_number) * (labels == label)
+            distance = np.sum((rows[place] - np.average(rows, 0, own)) ** 2) / (
+                1 + own @ own / own.sum() ** 2
+            )
+            assert distances[place, label] == pytest.approx(distance, abs=1e-4)
+
+
+def accuracy(rule, features, labels):
+    return np.mean(decide(rule, features, 0).likeliest.numpy() == labels)
+
+
+def test_the_block_that_tells_the_classes_apart_gets_the_weight_however_faint_it_is():
+    def with_noise(counts, seed):
+        features, labels = drawn(counts, spread=1.5, seed=seed)
+        return np.hstack([drawn(counts, spread=1000, seed=seed + 9)[0], 0.1 + 0.05 * features]), labels
+
+    blocks = [Block("output", DIM), Block("colour", DIM, is_output=False)]
+    head_fit = learn(*with_noise([5] * 8, 1), blocks)
+    assert head_fit.choice.weights[1] > 0.8 and accuracy(head_fit.rule, *with_noise([30] * 8, 2)) > 0.9
+    again = learn(*with_noise([5] * 8, 1), blocks, head_fit.choice)
+    np.testing.assert_allclose(again.rule.kernel, head_fit.rule.kernel, atol=1e-3)
+
+
+@pytest.mark.parametrize("shots", [1, 3])
+def test_names_help_where_they_mean_something_and_are_ignored_where_not(shots):
+    examples, test = drawn([shots] * 20, spread=2.5), drawn([50] * 20, spread=2.5, seed=2)
+    words = unit(CENTRES + 1.5 * np.random.default_rng(5).normal(size=CENTRES.shape))
+    apt, idle = (NameHead(slice(0, DIM), np.float32(30 * own.T)) for own in (words[:20], words[20:]))
+    without, helped, misled = (
+        accuracy(learn(*examples, names=names).rule, *test) for names in (None, apt, idle)
+    )
+    assert helped > max(without, np.mean((test[0] @ apt.kernel).argmax(axis=1) == test[1])) + 0.02
+    assert misled > without - 0.01
+
+
+@pytest.mark.parametrize("spread", [0.7, 2.5])
+def test_unknown_keeps_its_rate_whatever_the_features_spread(spread):
+    rule, _ = fitted(*drawn([10] * 40, spread))
+    features, _ = drawn([50] * 40, spread, seed=2)
+    for rate in (0.05, 0.2):
+        assert np.mean(~decide(rule, features, rate).known.numpy()) == pytest.approx(rate, rel=0.5)
+
+
+def test_examples_that_the_backbone_was_trained_on_judge_nothing():
+    features, labels = drawn([10] * 4)
+    assert fitted(features, labels, untouched=np.arange(40) % 2 == 0)[1]["held_out"] == 20
 
 
 def test_the_estimate_and_the_confidences_hold_on_new_pictures():

@@ -68,7 +68,7 @@ def test_a_second_start_decodes_only_what_has_changed(heap, tiny_run, monkeypatc
     command, read = ["heap", "--backbone", str(tiny_run)], heaps.read_in_batches
     monkeypatch.setattr(heaps, "LONG_WAIT_SECONDS", 1e-9)
     assert suggest.main(command) == 0
-    assert capsys.readouterr().err.count("--backbone resnet18 is the quick one") == 1
+    assert capsys.readouterr().err.count("--backbone dinov2-small is the quick one") == 1
     blotches("white", 0).save(heap / "red-00.png")
     decoded = []
 

@@ -40,6 +40,11 @@ class Checkpoint(NamedTuple):
     def weights(self) -> Path:
         return self.local_weights or hub_file(self.name, WEIGHTS_FILE)
 
+    def has_text_files(self, may_download: bool) -> bool:
+        if self.local_weights:
+            return self.local_weights.is_file() and self.local_weights.with_name(TOKENIZER_FILE).is_file()
+        return may_download or all(_cached(self.name, file) for file in (WEIGHTS_FILE, TOKENIZER_FILE))
+
     def tokenizer(self) -> Path:
         if not self.local_weights:
             return hub_file(self.name, TOKENIZER_FILE)
@@ -80,20 +85,18 @@ def hub_file(name: str, file: str) -> Path:
     """A file of a preset, or of `owner/model[@revision]`. Once it is cached, the network is never asked."""
     import huggingface_hub
 
-    preset = PRESETS.get(name)
-    repository, _, revision = (f"{preset.repository}@{preset.revision}" if preset else name).partition("@")
-    place = {"repo_id": repository, "filename": file, "revision": revision or "main"}
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(**place), str):
-        return Path(cached)
+    if cached := _cached(name, file):
+        return cached
+    preset, (repository, revision) = PRESETS.get(name), _place(name)
     size = f" ({preset.megabytes:,} MB)" if preset and file == WEIGHTS_FILE else ""
     log.info("Downloading %s of %s%s from huggingface.co; this happens once.", file, repository, size)
     try:
-        return Path(huggingface_hub.hf_hub_download(**place))  # type: ignore[call-overload]
+        return Path(huggingface_hub.hf_hub_download(repo_id=repository, filename=file, revision=revision))
     except Exception as error:  # the client raises its own, its HTTP library's and the system's errors
         raise UserError(
             f"{file} of {repository} is not cached, and the download failed ({type(error).__name__}). "
             f"Check the name; or, on a machine with a network, save https://huggingface.co/{repository}/"
-            f"resolve/{place['revision']}/{file} into a folder, copy that here and pass `init=FOLDER`."
+            f"resolve/{revision}/{file} into a folder, copy that here and pass `init=FOLDER`."
         ) from error
 
 
@@ -103,6 +106,20 @@ def folder_weights(place: Path) -> Path:
     if not file.is_file():
         raise UserError(f"There is no {file}. After `init`, name the folder that holds {WEIGHTS_FILE}.")
     return file
+
+
+def _place(name: str) -> tuple[str, str]:
+    preset = PRESETS.get(name)
+    repository, _, revision = (f"{preset.repository}@{preset.revision}" if preset else name).partition("@")
+    return repository, revision or "main"
+
+
+def _cached(name: str, file: str) -> Path | None:
+    import huggingface_hub
+
+    repository, revision = _place(name)
+    cached = huggingface_hub.try_to_load_from_cache(repo_id=repository, filename=file, revision=revision)
+    return Path(cached) if isinstance(cached, str) else None
 
 
 def _preset_of(file: Path) -> str | None:

@@ -89,7 +89,11 @@ class VisionTransformer(Backbone):
 
     def pooled_output(self, pictures: tf.Tensor, precision: str = "float32") -> tf.Tensor:
         """Pictures, 0 to 255, to `[count, width]`, with the products taken in that precision."""
-        return self.maps(tf.cast(self._normalise(pictures), precision), False, None)[:, 0, 0]
+        return self.maps(self.inputs_of(pictures, precision), False, None)[:, 0, 0]
+
+    def inputs_of(self, pictures: tf.Tensor, precision: str) -> tf.Tensor:
+        """Pictures, 0 to 255, as `tokens` takes them."""
+        return tf.cast(self._normalise(pictures), precision)
 
     def load_torch(self, weights: TorchWeights) -> None:
         shape = self.architecture

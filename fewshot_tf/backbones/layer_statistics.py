@@ -1,0 +1,202 @@
+"""Frozen backbones side by side, each read at many depths, over a whole picture and its tiles."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from fewshot_tf.backbones.backbone import Backbone, Shape
+from fewshot_tf.backbones.pretrained.vit import VisionTransformer
+from fewshot_tf.layers.part import call_with
+from fewshot_tf.layers.saveable import SaveableLayer
+from pipelines.framing import Framing, tiled_framing
+
+
+class Statistic(NamedTuple):
+    name: str
+    kind: str
+    """Either "output", or what is taken of a layer's patches: "mean", "max" or "layout"."""
+    values: tf.Tensor
+    """`[count, size]`, at unit length."""
+    places: tf.Tensor | None = None
+    """What each patch adds to it, `[count, patches, size]`."""
+
+
+class LayerStatistics(SaveableLayer):
+    """Pictures `[count, rows, columns, 3]` to one row each, made of blocks at unit length.
+
+    A vision transformer gives its output, and statistics of its patches at a quarter, a half, three quarters
+    and all of its depth: early layers keep the colours and textures that the last has learnt to ignore.
+    They cost no extra pass. Any other backbone gives its output.
+
+    Args:
+        towers: the backbones.
+        names: one for each.
+        sizes: the side of each one's input.
+        grid: the rows and columns of tiles, which are read beside the whole picture if there are several.
+        crop: read this share of the central square, and not the whole picture.
+        patches: end the row with the narrowest transformer's patches, for judging one class.
+        precision: of a classifier's own embedding: "float32", or "auto" for bfloat16 where it is fast.
+            Calling the layer is always float32.
+    """
+
+    convolutional = False
+
+    def __init__(
+        self,
+        towers: Sequence[keras.Layer],
+        names: Sequence[str],
+        sizes: Sequence[int],
+        grid: Sequence[int] = (1, 1),
+        crop: float | None = None,
+        patches: bool = False,
+        precision: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        self.towers, self.names, self.sizes, self.grid = list(towers), tuple(names), tuple(sizes), tuple(grid)
+        self.crop, self.patches, self.precision = crop, patches, precision
+
+    @property
+    def framing(self) -> Framing:
+        return tiled_framing(max(self.sizes), self.grid, self.crop)
+
+    @property
+    def views(self) -> int:
+        """The passes through each backbone that a picture takes."""
+        return 1 if self.grid == (1, 1) else 1 + self.grid[0] * self.grid[1]
+
+    def build(self, input_shape: Shape) -> None:
+        for tower, size in zip(self.towers, self.sizes, strict=True):
+            if not tower.built:
+                tower.build((None, size, size, 3))
+
+    def call(self, pictures: tf.Tensor) -> tf.Tensor:
+        return self.rows(pictures)
+
+    def rows(self, pictures: tf.Tensor, precision: str = "float32") -> tf.Tensor:
+        """`call`, with the transformers' products taken in that precision."""
+        return tf.concat([one.values for one in self.statistics(pictures, precision)], axis=1)
+
+    def statistics(
+        self, pictures: tf.Tensor, precision: str = "float32", places: bool = False
+    ) -> list[Statistic]:
+        """The blocks in their order. The last is of the kind "patches" if those were asked for."""
+        pictures, found, patches, width = tf.cast(pictures, tf.float32), [], [], 0
+        for tower, name, size in zip(self.towers, self.names, self.sizes, strict=True):
+            views = self._views(pictures, size)
+            is_transformer = isinstance(tower, VisionTransformer)
+            own = list(
+                _of_transformer(tower, views, precision, places)
+                if is_transformer
+                else _of_other(tower, views)
+            )
+            patches += [one for one in own if one.kind == "patches"]
+            for one in (one._replace(name=f"{name} {one.name}") for one in own if one.kind != "patches"):
+                found += self._over_views(one) if self.views > 1 else [one]
+        if self.patches and patches:
+            tokens = min(patches, key=lambda one: one.values.shape[2]).values
+            size, width = tokens.shape[1] * tokens.shape[2], tokens.shape[2]
+            tokens = tf.reshape(tokens, [-1, self.views * size])[:, size if self.views > 1 else 0 :]
+            found.append(Statistic("patches", "patches", tokens))
+        # Noted here, since finding it out afresh would take a pass. Keras does not track a function.
+        layout = [(one.name, one.kind, one.values.shape[1]) for one in found if one.kind != "patches"]
+        self.layout = lambda: (layout, width)
+        return found
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"towers": [*map(keras.saving.serialize_keras_object, self.towers)]}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "LayerStatistics":
+        return cls(**config | {"towers": [*map(keras.saving.deserialize_keras_object, config["towers"])]})
+
+    def _views(self, pictures: tf.Tensor, size: int) -> tf.Tensor:
+        """`[count × views, size, size, 3]`: each picture whole, and then its tiles."""
+        whole = resized(pictures, size, size)
+        if self.views == 1:
+            return whole
+        rows, columns = self.grid
+        bands = tf.reshape(resized(pictures, rows * size, columns * size), [-1, size, columns, size * 3])
+        tiles = tf.reshape(tf.transpose(bands, [0, 2, 1, 3]), [-1, rows * columns, size, size * 3])
+        views = tf.concat([tf.reshape(whole, [-1, 1, size, size * 3]), tiles], axis=1)
+        return tf.reshape(views, [-1, size, size, 3])
+
+    def _over_views(self, one: Statistic) -> list[Statistic]:
+        """The whole picture's, and the tiles' mean or maximum, in which a defect counts wherever it is."""
+        values = tf.reshape(one.values, [-1, self.views, one.values.shape[1]])
+        found = [one._replace(values=values[:, 0], places=None)]
+        if one.kind in ("output", "mean"):
+            mean = _unit(tf.reduce_mean(values[:, 1:], axis=1))
+            found.append(one._replace(name=f"{one.name}, mean of tiles", values=mean))
+        if one.kind in ("output", "max"):
+            most = _unit(tf.reduce_max(values[:, 1:], axis=1))
+            found.append(one._replace(name=f"{one.name}, max of tiles", kind="max", values=most))
+        return found
+
+
+def _of_transformer(
+    tower: VisionTransformer, views: tf.Tensor, precision: str, places: bool
+) -> Iterator[Statistic]:
+    shape = tower.architecture
+    quarters = [max(1, round(shape.depth * share / 4)) for share in range(1, 5)]
+    rows, tokens = tower.tokens(tower.inputs_of(views, precision))
+    layers = []
+    for number, block in enumerate(tower.blocks, 1):
+        rows = block.step(rows, tokens, precision)
+        if number == 1 or number in quarters:
+            unit = _unit(rows - tf.reduce_mean(rows, axis=1, keepdims=True))
+            layers.append(
+                (number, tf.reshape(unit, [-1, tokens, shape.width])[:, int(shape.has_class_token) :])
+            )
+    alone = tf.reshape(_unit(tower.pooled(rows, 1)), [-1, tokens, shape.width]) if places else None
+    alone = None if alone is None else alone[:, int(shape.has_class_token) :]
+    yield Statistic("output", "output", _unit(tower.pooled(rows, tokens)), alone)
+    for number, patches in layers:
+        mean = tf.reduce_mean(patches, axis=1)
+        yield Statistic(f"layer {number} mean", "mean", _unit(mean), patches)
+        if number in quarters:
+            yield Statistic(f"layer {number} max", "max", _unit(tf.reduce_max(patches, axis=1)))
+        if number == quarters[2]:
+            sides = tf.matmul(tf.transpose(patches, [0, 2, 1]), _halves(round(patches.shape[1] ** 0.5)))
+            yield Statistic(
+                f"layer {number} layout", "layout", _unit(tf.reshape(sides, [-1, 2 * shape.width]))
+            )
+            yield Statistic("patches", "patches", patches)
+
+
+def _of_other(tower: keras.Layer, views: tf.Tensor) -> Iterator[Statistic]:
+    count = tf.shape(views)[0]
+    # On AVX2, oneDNN convolves a batch of one very slowly. A static one is for another runtime.
+    if may_be_lone := views.shape[0] is None or tf.executing_eagerly():
+        views = tf.concat([views, views[: tf.cast(count == 1, tf.int32)]], axis=0)
+    maps = tf.cast(call_with(tower, views, training=False), tf.float32)
+    maps = maps[:count] if may_be_lone else maps
+    places = tf.reshape(maps, [-1, maps.shape[1:-1].num_elements(), maps.shape[-1]])
+    pooled = tower.pool(maps) if isinstance(tower, Backbone) else tf.reduce_mean(places, axis=1)
+    yield Statistic("output", "output", _unit(pooled), _unit(places) if places.shape[1] > 1 else None)
+
+
+def resized(pictures: tf.Tensor, rows: int, columns: int) -> tf.Tensor:
+    """Pillow's bicubic resizing, as matrix products, which every runtime has."""
+    for size in () if pictures.shape[1:3] == (rows, columns) else (rows, columns):
+        _, length, other, _ = pictures.shape
+        lines = tf.reshape(tf.transpose(pictures, [0, 2, 3, 1]), [-1, length])
+        if length != size:
+            identity = Image.fromarray(np.eye(length, dtype=np.float32))
+            lines @= np.array(identity.resize((size, length), Image.Resampling.BICUBIC))
+        pictures = tf.transpose(tf.reshape(lines, [-1, other, 3, size]), [0, 1, 3, 2])
+    return pictures
+
+
+def _halves(grid: int) -> np.ndarray:
+    """`[patches, 2]`, which takes the top from the bottom and the left from the right."""
+    signs = np.sign(np.arange(grid) - (grid - 1) / 2)
+    return np.float32(np.stack([signs.repeat(grid), np.tile(signs, grid)], axis=1) / grid**2)
+
+
+def _unit(rows: tf.Tensor) -> tf.Tensor:
+    return rows * tf.math.rsqrt(tf.reduce_sum(tf.square(rows), axis=-1, keepdims=True) + 1e-12)
