@@ -41,7 +41,7 @@ class ClassNames(NamedTuple):
         return [label for label in classes if self.words_of(label) not in self.vectors]
 
     def renamed(self, old: str, new: str | None) -> "ClassNames":
-        """The words that were given for a class go with it, unless they were only its name. None removes it."""
+        """Words that were given go with the class, unless they were only its name. None removes it."""
         words = dict(self.words)
         if (own := words.pop(old, None)) and new:
             words.setdefault(new, (words_in(new) or new) if own == (words_in(old) or old) else own)

@@ -54,5 +54,5 @@ def client_framing(framing: Framing) -> dict[str, object]:
 
 
 def _framed(pixels: tf.Tensor, framing: Framing) -> tf.Tensor:
-    margin = (pixels.shape[1] - framing.shape[1]) // 2
+    margin = (pixels.shape[1] - framing.shape[0]) // 2
     return pixels[:, margin:-margin, margin:-margin] if margin else pixels
