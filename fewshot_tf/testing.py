@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import softmax
 
+from fewshot_tf.heads import head_entry
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model, plain_copy, save_model
 from fewshot_tf.runs.defaults import make_config
@@ -120,11 +121,15 @@ class MethodContract:
         episode, labels = _colour_task(1, 20, config.size)
         before = float(np.mean(np.argmax(model(episode).logits, -1) == labels))
         if cls.steps:
-            model.compile(keras.optimizers.Adam(3e-3))
+            # No gradient passes through a frozen head, so prototypes train its backbone.
+            is_frozen = head_entry(config.head).frozen
+            learner = FewShotModel(backbone=model.backbone, pooling=config.pooling) if is_frozen else model
+            learner.compile(keras.optimizers.Adam(3e-3))
             episodes = tf.data.Dataset.from_tensor_slices(
                 _colour_task(0, cls.steps, config.size, config.views)
             )
-            model.fit(episodes.batch(1, drop_remainder=True), shuffle=False, verbose=0)
+            learner.fit(episodes.batch(1, drop_remainder=True), shuffle=False, verbose=0)
+            model.head.centre.assign(learner.head.centre)
         return plain_copy(model), before
 
     @property

@@ -40,7 +40,8 @@ def _train(arguments: argparse.Namespace) -> None:
 def _default_folder(config: Config) -> Path:
     data = DataSpec.parse(config.data)
     name = Path(data.location).stem if data.benchmark == "custom" else data.benchmark
-    return Path("runs", f"{name}-{config.method.replace(':', '.')}-{config.way}way-{config.shot}shot")
+    episodes = f"{config.way}way-{config.shot}shot" if config.protocol == "balanced" else config.protocol
+    return Path("runs", f"{name}-{config.method.replace(':', '.')}-{episodes}")
 
 
 if __name__ == "__main__":

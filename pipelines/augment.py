@@ -18,8 +18,8 @@ def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> t
     if kind == "none" and size == side:
         return pictures
     batch = tf.reshape(pictures, [-1, side, side, 3])
-    count = batch.shape[0]
-    chances = tf.unstack(tf.random.stateless_uniform([8, count], seed))
+    count = batch.shape[0] or tf.shape(batch)[0]
+    chances = tf.unstack(tf.random.stateless_uniform([8, count], seed), 8)
     if kind == "flip":
         both = tf.concat([batch, tf.reverse(batch, [2])], axis=0)
         batch = tf.gather(both, tf.range(count) + count * tf.cast(chances[0] < 0.5, tf.int32))
@@ -30,7 +30,8 @@ def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> t
         batch = tf.image.resize(batch, [size, size], antialias=True)
     if kind == "strong":
         batch = _jitter(batch, *(1 + JITTER * (2 * c[:, None, None] - 1) for c in chances[5:]))
-    return tf.reshape(batch, [*pictures.shape[:-3], size, size, 3])
+    batch = tf.reshape(batch, tf.concat([tf.shape(pictures)[:-3], [size, size, 3]], axis=0))
+    return tf.ensure_shape(batch, [*pictures.shape[:-3], size, size, 3])
 
 
 def _boxes(
@@ -51,7 +52,7 @@ def _boxes(
 
 def _jitter(batch: tf.Tensor, brightness: tf.Tensor, contrast: tf.Tensor, saturation: tf.Tensor) -> tf.Tensor:
     """The three colour changes as one affine map a picture, which passes over the pixels once."""
-    pixels = tf.reshape(batch, [batch.shape[0], -1, 3])
+    pixels = tf.reshape(batch, [-1, batch.shape[1] * batch.shape[2], 3])
     to_grey = tf.constant(LUMA)[:, None]
     matrix = brightness * contrast * (saturation * tf.eye(3) + (1 - saturation) * to_grey)
     mean_grey = tf.reduce_mean(tf.linalg.matvec(pixels, LUMA), axis=1)[:, None, None]

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from pipelines import randomness
 from pipelines.augment import augment
-from pipelines.episode import Episode, Table
+from pipelines.episode import Episode, Table, of_any_size
 from pipelines.errors import UserError
 from pipelines.records import Records
 from pipelines.sampler import Sampler
@@ -26,7 +26,7 @@ def episode_stream(
 
     def load(step: int) -> tuple[Episode, np.ndarray]:
         draw = sampler.draw(step * tasks, tasks)
-        return draw.load(table), draw.query_labels.astype(np.int32)
+        return draw.load(table), np.maximum(draw.query_labels, 0).astype(np.int32)
 
     def augmented(episode: Episode, seed: tf.Tensor) -> Episode:
         support_seed, query_seed = tf.unstack(tf.random.split(seed))
@@ -35,7 +35,9 @@ def episode_stream(
             query=augment(episode.query, augmentation, query_seed),
         )
 
-    return _stream(load, augmented, steps, randomness.root_key(sampler.seed, "augment episodes"))
+    return _stream(
+        load, augmented, steps, randomness.root_key(sampler.seed, "augment episodes"), sampler.varies
+    )
 
 
 def classification_stream(
@@ -77,9 +79,14 @@ def _stream(
     augmented: Callable[[Any, tf.Tensor], Any],
     steps: range | None,
     key: np.ndarray,
+    varies: bool = False,
 ) -> tf.data.Dataset:
     example = load(steps.start if steps else 0)
     arrays = tf.nest.flatten(example)
+    shapes: list[Any] = [array.shape for array in arrays]
+    if varies:  # one graph then takes them all
+        episode_shapes = of_any_size(Episode(*shapes[:-1]))
+        shapes = [*episode_shapes, episode_shapes.query_mask]
 
     def flat(step: np.ndarray) -> list[np.ndarray]:
         try:
@@ -90,7 +97,7 @@ def _stream(
 
     def element(step: tf.Tensor) -> tuple[Any, tf.Tensor]:
         tensors = tf.numpy_function(flat, [step], [array.dtype for array in arrays])
-        shaped = [tf.ensure_shape(tensor, array.shape) for tensor, array in zip(tensors, arrays, strict=True)]
+        shaped = [tf.ensure_shape(tensor, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
         inputs, labels = tf.nest.pack_sequence_as(example, shaped)
         return augmented(inputs, tf.stack([tf.constant(key.view(np.int64)[0]), step])), labels
 

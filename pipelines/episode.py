@@ -8,6 +8,7 @@ import numpy as np
 from pipelines.errors import UserError
 
 AUGMENTATIONS = ("none", "flip", "crop", "strong", "shift")
+PADDING = -2
 
 
 class Episode(NamedTuple):
@@ -63,6 +64,12 @@ class Episode(NamedTuple):
         return cls(*(part[None, None] for part in parts))
 
 
+def of_any_size(shapes: Episode) -> Episode:
+    """These shapes, with the counts of items and of classes left open."""
+    support, labels, *others = ((*shape[:2], None, *shape[3:]) for shape in shapes)
+    return Episode(support, (*labels[:3], None), *others)
+
+
 @dataclass(frozen=True)
 class EpisodeShape:
     """Counts are per class: `shot` labelled and `unlabelled` further support pictures, and `query`."""
@@ -93,7 +100,7 @@ class Table(Protocol):
 
 
 class Draw(NamedTuple):
-    """Episodes as picture numbers. Labels count within the task; -1 is unlabelled."""
+    """Episodes as picture numbers. Labels count within the task; -1 is unlabelled, or else `PADDING`."""
 
     classes: np.ndarray
     """The records' class numbers, `[tasks, way]`."""
@@ -108,9 +115,9 @@ class Draw(NamedTuple):
         return Episode(
             support=table.read(self.support),
             support_labels=(self.support_labels[..., None] == np.arange(way)).astype(np.float32),
-            support_mask=np.ones(self.support.shape, np.float32),
+            support_mask=(self.support_labels != PADDING).astype(np.float32),
             query=table.read(self.query),
-            query_mask=np.ones(self.query.shape, np.float32),
+            query_mask=(self.query_labels != PADDING).astype(np.float32),
         )
 
     def views_as_tasks(self) -> "Draw":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -79,6 +80,8 @@ class Sampler:
     shape: EpisodeShape
     seed: int
     class_order: bool = False
+    varies: ClassVar[bool] = False
+    """Its episodes differ in size."""
 
     def keys(self, first: int, count: int) -> np.ndarray:
         """One random key for each of these tasks."""

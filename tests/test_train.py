@@ -8,10 +8,16 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fewshot_tf import __main__ as dispatcher
-from fewshot_tf import load_model, train
+from fewshot_tf import evaluate, load_model, make_config, train
 from fewshot_tf.cli.run_summary import run_summary
+from fewshot_tf.methods.learner import Learner
+from fewshot_tf.runs.folder import records_for
+from fewshot_tf.training.samplers import make_samplers
+from fewshot_tf.training.starting_weights import new_model
+from fewshot_tf.training.validation import Validator
 from pipelines.records import Records
 from tests.synthetic import blotches
+from tests.tiny import BACKBONE
 
 pytestmark = pytest.mark.usefixtures("economy")
 
@@ -41,6 +47,28 @@ def test_training_beats_the_untrained_network(tiny_flags, tmp_path):
     assert train.main([*tiny_flags, *more.split(), "--out", str(tmp_path)]) == 0
     gain = results_of(tmp_path)["gain"]
     assert gain["points"] > 10 + gain["ci95"]
+
+
+def test_meta_datasets_episodes_train_without_retracing_and_are_tested_again(tmp_path, capsys, monkeypatch):
+    traces, step = [], Learner.train_step
+    monkeypatch.setattr(Learner, "train_step", lambda *given: traces.append(1) or step(*given))
+    flags = f"--protocol meta-dataset --backbone {BACKBONE} --size 16 --pretrain-steps 0 --steps 6 --tasks 2"
+    flags += " --episodes 12 --validation-episodes 4 --precision float32"
+    assert train.main([*flags.split(), "--out", str(tmp_path)]) == 0
+    # One for the first size, and one for any other.
+    assert len(traces) <= 2 and "demo, variable way and shot" in capsys.readouterr().out
+    assert evaluate.main([str(tmp_path), "--json"]) == 0
+    again = json.loads(capsys.readouterr().out)
+    assert again["accuracy"] == pytest.approx(results_of(tmp_path)["accuracy"], abs=0.05)
+    assert (again["protocol"], again["way"]) == ("meta-dataset", None)
+
+
+@pytest.mark.parametrize(("scale", "warns"), [("raw", True), ("standard", False)])
+def test_a_consistency_loss_without_a_gradient_is_warned_of(scale, warns, tiny_run, caplog):
+    config = make_config(init=tiny_run, query=4, validation_episodes=4, consistency_scale=scale)
+    records = records_for(config)
+    Validator(new_model(config), records, make_samplers(config, records), config).warn_of_idle_consistency()
+    assert ("CECR will change next to nothing" in caplog.text) == warns
 
 
 def test_a_crop_that_cuts_nothing_is_warned_of(tmp_path, capsys):

@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    space = read_space(arguments.search)
+    space = read_space(arguments.search, given_settings(arguments).get("consistency_scale", "raw").lower())
     if fixed := [flag_of(d.name) for d in space if getattr(arguments, d.name, None) is not None]:
         raise UserError(
             f"{fixed[0]} is both set and searched. Drop it, or name other settings with --search."

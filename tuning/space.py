@@ -48,9 +48,14 @@ PAPER_GRID = (
     Dimension("consistency_weight", (0.02, 0.05, 0.1, 0.2)),
     Dimension("consistency_temperature", (16.0, 32.0, 64.0, 128.0)),
 )
+STANDARD_GRID = (
+    Dimension("consistency_weight", (0.1, 0.3, 1.0, 3.0)),
+    Dimension("consistency_temperature", (0.25, 0.5, 1.0, 2.0)),
+)
+"""For standardised scores, which the paper's T would flatten."""
 
 
-def read_space(words: Sequence[str]) -> tuple[Dimension, ...]:
+def read_space(words: Sequence[str], consistency_scale: str = "raw") -> tuple[Dimension, ...]:
     """From words, each `NAME=VALUES` or a TOML file of such lines."""
     dimensions: list[Dimension] = []
     for word in words:
@@ -62,7 +67,7 @@ def read_space(words: Sequence[str]) -> tuple[Dimension, ...]:
     names = [dimension.name for dimension in dimensions]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UserError(f"`{twice[0]}` is searched twice. Keep one.")
-    return tuple(dimensions) or PAPER_GRID
+    return tuple(dimensions) or (STANDARD_GRID if consistency_scale == "standard" else PAPER_GRID)
 
 
 def point_count(space: Sequence[Dimension]) -> float:

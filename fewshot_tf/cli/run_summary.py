@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fewshot_tf.runs.wording import budget_in_words
+from fewshot_tf.runs.wording import budget_in_words, counts_in_words
 
 BASELINES = {
     "starting_weights": "before meta-training",
@@ -19,7 +19,7 @@ def run_summary(results: dict[str, Any]) -> str:
     ]
     setting = "transductive" if results["transductive"] else "inductive"
     lines = [
-        f"{results['data']}, {results['way']}-way {results['shot']}-shot, {results['backbone']}, {setting}; "
+        f"{results['data']}, {counts_in_words(results)}, {results['backbone']}, {setting}; "
         f"{results['episodes']:,} test episodes, 95% intervals",
         *(f"  {title:<40}{row['accuracy']:6.2f} ± {row['ci95']:.2f}%" for title, row in rows),
         f"Training: {budget_in_words(results['budget'], [results['validation']['step']])}.",

@@ -10,6 +10,7 @@ from fewshot_tf.evaluation.plan import OWN_METHOD
 from fewshot_tf.evaluation.shared_episodes import Condition, Entry, SharedEpisodes
 from fewshot_tf.evaluation.statistics import estimate, paired_difference, worst_tenth
 from fewshot_tf.evaluation.tally import Tally, score
+from fewshot_tf.runs.wording import episode_counts
 
 EVALUATION_FORMAT = 1
 Tallies = dict[Entry, Tally]
@@ -32,7 +33,7 @@ class Comparison:
             "format": EVALUATION_FORMAT,
             **{key: results[0][key] for key in ("accuracy", "ci95", "transductive")},
             "episodes": shared.episodes,
-            **{name: getattr(shared.shape, name) for name in ("way", "shot", "query")},
+            **episode_counts(shared.shape, shared.plan.protocol),
             "data": shared.records.benchmark,
             "split": "listed" if shared.listed else shared.plan.split,
             "protocol": "listed" if shared.listed else shared.plan.protocol,

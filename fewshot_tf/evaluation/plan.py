@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fewshot_tf.heads import OWN_HEAD
 
 OWN_METHOD = OWN_HEAD
-PROTOCOLS = ("balanced", "dirichlet", "poor-shots")
+PROTOCOLS = ("balanced", "dirichlet", "poor-shots", "meta-dataset")
 POOR_KINDS = ("mislabelled", "occluded", "atypical")
 
 
@@ -23,7 +23,7 @@ class Plan:
     query_order: str | None = None
     drop_small_classes: bool = False
     heads: tuple[str, ...] = (OWN_METHOD,)
-    protocol: str = "balanced"
+    protocol: str | None = None
     poor_kinds: tuple[str, ...] = POOR_KINDS
     poor_shares: tuple[float, ...] = (0.2, 0.4, 0.6)
     ranker: str = "resnet18"

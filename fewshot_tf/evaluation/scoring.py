@@ -10,24 +10,34 @@ from fewshot_tf.heads import head_class
 from fewshot_tf.heads.head import Head
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.runs.defaults import default_temperature
-from pipelines.episode import Draw, Episode, EpisodeShape, Table
+from pipelines.episode import Draw, Episode, EpisodeShape, Table, of_any_size
 from pipelines.sampler import Sampler
 
 Predict = Callable[[Episode], Any]
 """From an `Episode` to logits, `[tasks, views, queries, way]`."""
 
 VALUES_PER_BATCH = 2_000_000
+GRAPHS_OF_KNOWN_SIZE = 2
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function as a graph that is traced once for any number of tasks."""
-    graphs: dict[str, Callable[..., Any]] = {}
+    """A function of an `Episode` and perhaps its labels, as a graph for any number of tasks.
 
-    def run(*arguments: Any) -> Any:
-        specs = tf.nest.map_structure(lambda a: tf.TensorSpec([None, *a.shape[1:]], a.dtype), arguments)
-        if (key := repr(specs)) not in graphs:
-            graphs[key] = tf.function(function, input_signature=specs, autograph=False)
-        return tf.nest.map_structure(np.asarray, graphs[key](*arguments))
+    A graph of known sizes is quicker, so the first few sizes get their own. All later ones share one.
+    """
+    graphs: dict[Any, Callable[..., Any]] = {}
+
+    def run(episode: Episode, *labels: np.ndarray) -> Any:
+        shapes = Episode(*((None, *part.shape[1:]) for part in episode))
+        if shapes not in graphs and len(graphs) >= GRAPHS_OF_KNOWN_SIZE:
+            shapes = of_any_size(shapes)
+        if shapes not in graphs:
+            specs = Episode(
+                *(tf.TensorSpec(shape, part.dtype) for shape, part in zip(shapes, episode, strict=True))
+            )
+            label_specs = [tf.TensorSpec(shapes.query_mask, own.dtype) for own in labels]
+            graphs[shapes] = tf.function(function, [specs, *label_specs], autograph=False)
+        return tf.nest.map_structure(np.asarray, graphs[shapes](episode, *labels))
 
     return run
 

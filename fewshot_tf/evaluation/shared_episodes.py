@@ -24,6 +24,7 @@ from pipelines.episode import Draw, EpisodeShape, Table
 from pipelines.errors import UserError, some_of
 from pipelines.records import Records
 from pipelines.sampler import Sampler, class_pool
+from pipelines.variable_sampler import VariableSampler
 
 _NOT_TRAINING = ("seed", "episodes", *DEVICE_SETTINGS)
 
@@ -89,6 +90,14 @@ class SharedEpisodes:
 
     def _settle(self, plan: Plan, records: Any, first: Config, class_order: bool) -> None:
         """Fill the plan's blanks from the first run's settings."""
+        is_sized = bool(plan.way or plan.shot or plan.query or plan.query_order)
+        if is_sized and plan.protocol == "meta-dataset":
+            raise UserError(
+                "This protocol draws each episode's size. Drop `way`, `shot`, `query` and `query_order`."
+            )
+        plan = dataclasses.replace(
+            plan, protocol=plan.protocol or ("balanced" if is_sized else first.protocol)
+        )
         self.plan, self.records = plan, records
         self.drop_small = plan.drop_small_classes or first.drop_small_classes
         self.shape = dataclasses.replace(
@@ -141,6 +150,8 @@ class SharedEpisodes:
         plan = self.plan
         if self.listed:
             return [Condition(self.listed)]
+        if plan.protocol == "meta-dataset":
+            return [Condition(VariableSampler.of(self.records, plan.split, self.seed, 1, self.drop_small))]
         if plan.protocol == "balanced":
             return [Condition(self.sampler)]
         if plan.protocol == "dirichlet":

@@ -41,7 +41,17 @@ HEADS = {
     "tpn": HeadEntry("propagation:LabelPropagation", learnt=True),
 }
 
-_HOMES = {"Head": ".head"} | {
+# These come only with a method, which trains through them.
+_TRAINED = {
+    "Anil": ".gradient_steps",
+    "CosinePrototypes": ".cosine",
+    "CrossCorrelation": ".cross_correlation",
+    "LocalNeighbours": ".local_neighbours",
+    "Maml": ".gradient_steps",
+    "Reconstruction": ".reconstruction",
+    "Relation": ".relation",
+}
+_HOMES = {"Head": ".head", **_TRAINED} | {
     entry.path.partition(":")[2]: "." + entry.path.partition(":")[0] for entry in HEADS.values()
 }
 __all__ = sorted(_HOMES)

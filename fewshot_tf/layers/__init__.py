@@ -5,8 +5,10 @@ from fewshot_tf.lazy import lazy_names
 _HOMES = {
     "Adapter": ".adapter",
     "ConvNorm": ".conv_norm",
+    "DistanceCovariance": ".distance_covariance",
     "EpisodeAttention": ".attention",
     "EpisodeGate": ".gate",
+    "SelfCorrelation": ".self_correlation",
     "geometry": ".geometry",
 }
 __all__ = list(_HOMES)

@@ -9,6 +9,7 @@ Examples:
 
 from collections.abc import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from pipelines.episode import Episode
@@ -16,15 +17,18 @@ from pipelines.episode import Episode
 __all__ = [
     "all_items",
     "among_classes",
+    "by_class",
     "class_mask",
     "class_means",
     "cosines",
     "cross_entropy",
+    "each_view",
     "item_mean",
     "masked",
     "masked_mean",
     "one_hot_like",
     "partly_labelled",
+    "places",
     "prototypes",
     "split_items",
     "squared_distances",
@@ -58,8 +62,45 @@ def class_means(features: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
 
 
 def prototypes(episode: Episode) -> tf.Tensor:
-    """The mean of each class's labelled support: `[tasks, views, way, dim]`."""
-    return class_means(episode.support, episode.support_labels)
+    """The mean of each class's labelled support: `[tasks, views, way, *item]`."""
+    support, item = episode.support, episode.support.shape[3:]
+    if len(item) == 1:
+        return class_means(support, episode.support_labels)
+    rows = tf.reshape(support, tf.concat([tf.shape(support)[:3], [np.prod(item)]], axis=0))
+    means = class_means(rows, episode.support_labels)
+    return tf.reshape(means, tf.concat([tf.shape(means)[:3], item], axis=0))
+
+
+def places(maps: tf.Tensor) -> tf.Tensor:
+    """`[..., rows, columns, channels]` to `[..., places, channels]`."""
+    *leading, rows, columns, channels = maps.shape
+    flat = tf.reshape(maps, tf.concat([tf.shape(maps)[:-3], [rows * columns, channels]], axis=0))
+    return tf.ensure_shape(flat, [*leading, rows * columns, channels])
+
+
+def class_grams(support: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """SᵀS of each class's places, from `[tasks, views, supports, places, dim]`: `[..., way, dim, dim]`."""
+    return tf.einsum("tvsc,tvsij->tvcij", labels, tf.matmul(support, support, transpose_a=True))
+
+
+def by_class(support: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each class's shots, `[tasks, views, way, most shots, *item]`, and a mask of the real ones."""
+    members = tf.linalg.matrix_transpose(labels)
+    mask, shots = tf.math.top_k(members, tf.cast(tf.reduce_max(tf.reduce_sum(members, -1)), tf.int32))
+    return tf.gather(support, shots, batch_dims=2), mask
+
+
+def each_view(function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
+    """The function's float32 result for each task and view in turn, for what cannot be batched."""
+    tasks, views = tensors[0].shape[:2]
+
+    def of_task(parts: list[tf.Tensor]) -> tf.Tensor:
+        return tf.stack([function(*(part[view] for part in parts)) for view in range(views)])
+
+    if tasks is None:
+        return tf.map_fn(of_task, list(tensors), fn_output_signature=tf.float32, parallel_iterations=1)
+    # Unrolled where it can be, since a loop's second derivative is slow to trace.
+    return tf.stack([of_task([tensor[task] for tensor in tensors]) for task in range(tasks)])
 
 
 def class_mask(episode: Episode) -> tf.Tensor:

@@ -22,6 +22,8 @@ class Consistency(EpisodeLoss):
         weight: λ.
         temperature: T, which divides the head's raw scores.
         kind: "kd" (Eq. 8), "negcos" (Eq. 11), "l2" (Eq. 12) or "symkl" (Eq. 13).
+        standardise: give each query's scores a deviation of 1 first (Sun et al., 2024), so that one T suits
+            features of any scale. It should then be near 1.
 
     Examples:
         >>> pairs = fs.episode_dataset(np.eye(2).repeat(4, axis=0), list("aaaabbbb"), way=2, query=1, views=2)
@@ -34,10 +36,16 @@ class Consistency(EpisodeLoss):
     needs_pairs = True
 
     def __init__(
-        self, weight: float = 0.1, temperature: float = 128.0, kind: str = "kd", **kwargs: Any
+        self,
+        weight: float = 0.1,
+        temperature: float = 128.0,
+        kind: str = "kd",
+        standardise: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(weight, **kwargs)
         self.temperature, self.kind = temperature, one_of("kind", kind, _GAPS)
+        self.standardise = standardise
 
     def call(self, episode: Episode, labels: tf.Tensor, *, head: Head, training: bool = False) -> tf.Tensor:
         views = episode.query.shape[1]
@@ -55,10 +63,19 @@ class Consistency(EpisodeLoss):
         # argmax leaves ties to the device; the fraction settles them.
         merit = tf.reduce_sum(correct * mask, axis=-1) - tf.range(views, dtype=tf.float32) / views
         is_teacher = tf.one_hot(tf.argmax(merit, axis=1), views)
+        tau = head.temperature  # T divides raw scores, so τ is taken back out of the logits
+        if self.standardise:
+            logits, tau = _standardised(logits, episode), 1.0
         teacher = tf.reduce_sum(logits * is_teacher[..., None, None], axis=1, keepdims=True)
-        # T divides raw scores, so τ is taken back out of the logits.
-        gaps = _GAPS[self.kind](teacher, logits, head.temperature, self.temperature)
+        gaps = _GAPS[self.kind](teacher, logits, tau, self.temperature)
         return geometry.masked_mean(geometry.masked_mean(gaps, mask), 1 - is_teacher)
+
+
+def _standardised(logits: tf.Tensor, episode: Episode) -> tf.Tensor:
+    present = geometry.class_mask(episode)[..., None, :]
+    centred = (logits - geometry.masked_mean(logits, present)[..., None]) * present
+    variance = geometry.masked_mean(tf.square(centred), present)[..., None]
+    return geometry.among_classes(centred * tf.math.rsqrt(variance + 1e-12), episode)
 
 
 def _distillation(teacher: tf.Tensor, student: tf.Tensor, tau: float, temperature: float) -> tf.Tensor:

@@ -68,7 +68,7 @@ SLOTS = (
         losses.Consistency,
         ("consistency", "none"),
         {"kind": "consistency", "weight": "consistency_weight", "temperature": "consistency_temperature"},
-        {},
+        {"standardise": ("consistency_scale", "standard", "raw")},
     ),
     Slot(
         "contrastive",

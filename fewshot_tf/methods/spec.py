@@ -73,6 +73,12 @@ class MethodSpec:
     mirror: bool = setting(
         False, "outside training, average each picture's features with its mirror image's", keyword_only=True
     )
+    consistency_scale: str = setting(
+        "raw",
+        "what T divides: the head's scores, or each query's standardised ones",
+        choices=("raw", "standard"),
+        keyword_only=True,
+    )
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

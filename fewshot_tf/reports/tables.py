@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from fewshot_tf.runs.wording import budget_in_words
+from fewshot_tf.runs.wording import budget_in_words, counts_in_words
 
 ALL_PAIRS_UP_TO = 4
 
@@ -43,7 +43,7 @@ def episodes_in_words(summary: dict[str, Any]) -> str:
     if summary["protocol"] == "listed":
         return f"{summary['data']}, {summary['episodes']:,} listed episodes"
     return (
-        f"{summary['data']}, {summary['way']}-way {summary['shot']}-shot, {summary['episodes']:,} "
+        f"{summary['data']}, {counts_in_words(summary)}, {summary['episodes']:,} "
         f"{summary['protocol']} {summary['split']} episodes"
     )
 

@@ -109,6 +109,10 @@ class Config(MethodSpec):
     pretrain_size: int = setting(0, "pre-training starts at this size and grows to `size`; 0 is `size`")
     pretrain_validate_every: int = setting(0, "`validate_every` for pre-training; 0 is the same")
     options: str = setting("", "any other argument of a part, as in head.penalty=2,gate.activation=relu")
+    pretrain_head: str = setting("linear", "the classifier in pre-training", choices=("linear", "cosine"))
+    protocol: str = setting(
+        "balanced", "meta-dataset draws each episode's way and shots", choices=("balanced", "meta-dataset")
+    )
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Config":
@@ -159,6 +163,11 @@ class Config(MethodSpec):
                 "The printed gate has a weight for each place in the episode, so it cannot train on "
                 f"{self.train_way} classes of {self.train_query} queries and test on {self.way} of "
                 f"{self.query}. Drop `train_way` and `train_query`, or pass `gate=order-free`."
+            )
+        if self.protocol == "meta-dataset" and (self.gate == "printed" or self.labelled < 1 or self.leaking):
+            raise UserError(
+                "Meta-Dataset's episodes vary in size, are wholly labelled and have shuffled queries. "
+                "Drop `protocol`, or drop the printed gate, `labelled` and `query_order`."
             )
         if self.steps and head_entry(self.head).frozen:
             raise UserError(

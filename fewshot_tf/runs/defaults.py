@@ -105,6 +105,8 @@ def _derived(values: dict[str, Any], benchmark: dict[str, Any]) -> dict[str, Any
     }
     if values["shot"] > 1:
         derived |= _MANY_SHOTS
+    if values["consistency_scale"] == "standard":
+        derived["consistency_temperature"] = 1.0
     if values["init"] or backbone_entry(values["backbone"]).pretrained:
         derived["pretrain_steps"] = 0
     has_adapters = has_weights_after_backbone(values["attention"], values["gate"], values["head"])

@@ -38,6 +38,18 @@ def pretraining_overlap(backbone: str, benchmark: str, classes: Collection[str])
     )
 
 
+def episode_counts(shape: Any, protocol: str | None) -> dict[str, int | None]:
+    """The way, shot and query of a `Config` or an `EpisodeShape`, or None where each episode has its own."""
+    return {
+        name: None if protocol == "meta-dataset" else getattr(shape, name)
+        for name in ("way", "shot", "query")
+    }
+
+
+def counts_in_words(results: dict[str, Any]) -> str:
+    return f"{results['way']}-way {results['shot']}-shot" if results["way"] else "variable way and shot"
+
+
 def budget_in_words(budget: dict[str, Any], kept_steps: Collection[int] = ()) -> str:
     """`kept_steps` holds, for each seed, the meta-training step whose weights validation chose."""
     start = "given weights" if budget["given_weights"] else f"{budget['pretrain_steps']:,} pre-training steps"

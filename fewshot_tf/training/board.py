@@ -67,4 +67,6 @@ def episode_sheet(episode: Episode, query_labels: np.ndarray) -> np.ndarray:
             )
             row += [*shots[:MOST_COLUMNS], gap[:, : size // 8], *queries[:MOST_COLUMNS], gap]
         rows.append(np.concatenate(row[:-1], axis=1))
+    width = max(row.shape[1] for row in rows)
+    rows = [np.pad(row, [(0, 0), (0, width - row.shape[1]), (0, 0)], constant_values=128) for row in rows]
     return np.concatenate(rows).astype(np.uint8)

@@ -5,15 +5,20 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fewshot_tf.layers import geometry
 from fewshot_tf.methods.embedding import Embedding
 from fewshot_tf.methods.learner import Learner
 
+COSINE_SCALE = 10.0
+
 
 class PretrainingClassifier(Learner):
-    def __init__(self, embedding: Embedding, size: int, classes: int) -> None:
+    """`cosine` gives Baseline++'s classifier (Chen et al., 2019): scaled cosines to its weights."""
+
+    def __init__(self, embedding: Embedding, size: int, classes: int, cosine: bool = False) -> None:
         super().__init__(name="fewshot", dtype="float32")
-        self.backbone, self.embedding = embedding.backbone, embedding
-        self.classifier = keras.layers.Dense(classes, dtype="float32", name="classifier")
+        self.backbone, self.embedding, self.cosine = embedding.backbone, embedding, cosine
+        self.classifier = keras.layers.Dense(classes, use_bias=not cosine, dtype="float32", name="classifier")
         self.build(embedding.pool(embedding.maps(tf.zeros([1, size, size, 3]))).shape)
 
     def build(self, feature_shape: tf.TensorShape) -> None:
@@ -26,7 +31,10 @@ class PretrainingClassifier(Learner):
         return super().named_weights() | {f"classifier/{w.name}": w for w in self.classifier.weights}
 
     def call(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
-        return self.classifier(self.embedding.pool(self.embedding.maps(pictures, training, seed)))
+        vectors = self.embedding.pool(self.embedding.maps(pictures, training, seed))
+        if self.cosine:
+            return COSINE_SCALE * geometry.cosines(vectors, tf.transpose(self.classifier.kernel))
+        return self.classifier(vectors)
 
     def forward(self, inputs: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         return self(inputs, training=seed is not None, seed=seed)

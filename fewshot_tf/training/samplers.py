@@ -1,6 +1,7 @@
 """A run's samplers. Making them checks the data against the episodes before TensorFlow is imported."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 
 from fewshot_tf.runs.config import Config
@@ -9,6 +10,7 @@ from pipelines.errors import UserError
 from pipelines.progress import log
 from pipelines.records import Records
 from pipelines.sampler import Sampler, class_pool
+from pipelines.variable_sampler import VariableSampler
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Samplers:
 
 
 def make_samplers(config: Config, records: Records) -> Samplers:
+    if config.protocol == "meta-dataset":
+        varying = functools.partial(VariableSampler.of, records, drop_small=config.drop_small_classes)
+        training = varying("train", config.seed, config.views) if config.steps else None
+        return Samplers(
+            training, varying("val", config.episode_seed), None, varying("test", config.episode_seed)
+        )
+
     def sampler(split: str, shape: EpisodeShape, seed: int, drop_small: bool = False) -> Sampler:
         return Sampler(class_pool(records, split, shape, drop_small), shape, seed, config.leaking)
 

@@ -8,7 +8,7 @@ from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.methods.model_file import MODEL_FILE, plain_copy, save_model
 from fewshot_tf.runs.folder import RESULTS_FORMAT
-from fewshot_tf.runs.wording import result_warnings
+from fewshot_tf.runs.wording import episode_counts, result_warnings
 from fewshot_tf.serving.saved_model import write_saved_model
 from fewshot_tf.training.trainer import Trainer
 from pipelines.storage import replacing, write_json
@@ -36,9 +36,8 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     results = {
         "format": RESULTS_FORMAT,
         **estimate(scores).as_json(),
-        **{
-            name: getattr(config, name) for name in ("episodes", "way", "shot", "query", "method", "backbone")
-        },
+        **{name: getattr(config, name) for name in ("episodes", "method", "backbone", "protocol")},
+        **episode_counts(config, config.protocol),
         "data": trainer.records.benchmark,
         "transductive": model.transductive,
         "leaking": config.leaking,

@@ -52,7 +52,9 @@ class Trainer:
             return Progress()
         with self.devices.strategy.scope():
             classes = len(self.records.classes_in("train"))
-            classifier = PretrainingClassifier(self.model.embedding, config.size, classes)
+            classifier = PretrainingClassifier(
+                self.model.embedding, config.size, classes, config.pretrain_head == "cosine"
+            )
             compiling.compile_for_pretraining(classifier, config, self.devices)
         sizes = pretraining_sizes(config)
 
@@ -81,6 +83,8 @@ class Trainer:
         config, board = self.config, Board(self.folder.tensorboard / "meta")
         with self.devices.strategy.scope():
             compiling.compile_for_meta_training(self.model, config, self.devices)
+        if config.steps and self.workers.is_chief:
+            self.validator.warn_of_idle_consistency()
         return Phase(
             title="Meta-training",
             learner=self.model,

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -6,8 +7,10 @@ from sklearn.linear_model import Ridge
 
 from fewshot_tf.classifier.heads import HeadChoice, weighted
 from fewshot_tf.evaluation.scoring import centred_predictor, compiled
-from fewshot_tf.heads import HEADS, head_class
+from fewshot_tf.heads import HEADS, CosinePrototypes, head_class
+from fewshot_tf.methods.embedding import Embedding
 from fewshot_tf.testing import padded
+from fewshot_tf.training.pretraining import PretrainingClassifier
 from pipelines.episode import Episode
 from pipelines.errors import UserError
 from tests.synthetic import class_means, feature_episode, randomised, softmax, squared_distances, unit
@@ -203,3 +206,21 @@ def test_the_robust_head_recovers_from_wrong_shots():
 
     assert accuracy("robust", spoilt) > accuracy("simpleshot", spoilt) + 0.03
     assert accuracy("robust", episode) > accuracy("simpleshot", episode) - 0.01
+
+
+def test_meta_baseline():
+    episode, _ = feature_episode()
+    expected = (
+        7
+        * unit(episode.query[0, 0])
+        @ unit(class_means(episode.support[0, 0], episode.support_labels[0, 0])).T
+    )
+    np.testing.assert_allclose(CosinePrototypes(first_scale=7.0)(episode)[0, 0], expected, atol=1e-5)
+
+
+def test_baseline_plus_plus_pretrains_on_cosines():
+    embedding = Embedding(keras.layers.GlobalAveragePooling2D())
+    classifier = PretrainingClassifier(embedding, 1, classes=4, cosine=True)
+    pictures = np.random.default_rng(0).uniform(0, 255, (5, 1, 1, 3))
+    expected = 10 * unit(pictures[:, 0, 0]) @ unit(classifier.classifier.kernel.numpy().T).T
+    np.testing.assert_allclose(classifier(pictures), expected, atol=1e-4)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.stats import zscore
 
 from fewshot_tf.heads import Prototypes
 from fewshot_tf.losses.consistency import Consistency
+from fewshot_tf.testing import padded
 from tests.synthetic import class_means, feature_episode, softmax, squared_distances, unit
 
 TAU, T = 4.0, 8.0
@@ -50,3 +52,17 @@ def test_no_gradient_reaches_the_teachers_support():
     for task in range(8):
         teacher = cecr(episode, labels, task, "kd")[1]
         assert sizes[task, teacher] == 0 < sizes[task, 1 - teacher]
+
+
+def test_standardised_scores_give_one_loss_at_any_scale_and_padding():
+    episode, labels = feature_episode(tasks=1, shot=1, spread=1.5)
+    queries, teacher = np.vstack(episode.query[0]), cecr(episode, labels, 0, "kd")[1]
+    views = zip(episode.support[0], episode.support_labels[0], strict=True)
+    scores = [zscore(-squared_distances(queries, class_means(*view)), axis=-1) for view in views]
+    expected = GAPS["kd"](scores[teacher], scores[1 - teacher]).mean()
+    for scale in (0.01, 30):
+        scaled = padded(
+            episode._replace(support=scale * episode.support, query=scale * episode.query), queries=0
+        )
+        loss = Consistency(temperature=T, standardise=True)(scaled, labels, head=Prototypes(TAU))
+        np.testing.assert_allclose(loss, expected, rtol=1e-5)

@@ -6,11 +6,16 @@ from fewshot_tf import Config, make_config
 from fewshot_tf.methods.assembly import described
 from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.testing import MethodContract
+from tests.tiny import BACKBONE
 
-CONTRACTS = {name: {"method": name} for name in METHODS} | {
-    "ceam-with-the-gate": {"method": "ceam", "settings": {"gate": "order-free"}},
-    "cecr-with-tpn": {"method": "tpn", "settings": {"views": 2, "consistency": "kd"}},
+CONTRACTS = {name: {"method": name, "settings": {"backbone": BACKBONE}} for name in METHODS} | {
+    "melr": {"method": "melr"},
+    "ceam-with-the-gate": {"method": "ceam", "settings": {"backbone": BACKBONE, "gate": "order-free"}},
+    "cecr-with-tpn": {"method": "tpn", "settings": {"backbone": BACKBONE, "views": 2, "consistency": "kd"}},
 }
+for name in ("maml", "maml-first-order"):
+    CONTRACTS[name]["settings"]["options"] = "head.steps=2"
+    CONTRACTS[name]["steps"] = 200
 globals().update({f"Test-{name}": type(name, (MethodContract,), own) for name, own in CONTRACTS.items()})
 
 

@@ -114,6 +114,7 @@ class ColumnFinder:
     def _one_hot(self, candidates: list[int], named: list[int]) -> list[int]:
         """Columns of marks, each headed by its class. A class may be called `target` or `label`."""
         marked = [c for c in candidates if self._header and self._header[c] and self._has_marks(c)]
+        self._refuse_stray_marks(marked, [c for c in candidates if c not in marked])
         if len(marked) < 2 or not set(named) <= set(marked):
             return []
         if (marked == candidates and not named) or self._sheet.title.endswith(ROBOFLOW_TABLE):
@@ -130,6 +131,21 @@ class ColumnFinder:
             )
         log.info("Taking each of the columns %s of %s as a class.", headings, self._sheet.title)
         return marked
+
+    def _refuse_stray_marks(self, marked: list[int], others: list[int]) -> None:
+        """One odd cell must not make a class's column pass for something else."""
+        for column in others if marked else ():
+            odd = [row for row in self._rows if row.cell(column).lower() not in MARKS]
+            if len(odd) > max(1, len(self._rows) // 50):
+                continue
+            counts = [sum(MARKS.get(row.cell(c).lower(), 0) for c in (column, *marked)) for row in self._rows]
+            if any(MARKS.get(cell.lower()) for cell in self._values[column]) and counts.count(1) >= len(
+                counts
+            ) - len(odd):
+                raise UserError(
+                    f"{self._sheet.title}, {self._sheet.row_word} {odd[0].number} has '{odd[0].cell(column)}' "
+                    f"under the class '{self._header[column]}'. Write 1 or 0."
+                )
 
     def _candidates(self, columns: list[int]) -> list[int]:
         """Those that hold something other than paths and row numbers."""
