@@ -128,7 +128,7 @@ def described(method: str) -> Method:
     settings |= {"views": 2} if _any_is("needs_pairs", everything) else {}
     for slot in SLOTS:
         settings |= slot.settings_from(part) if (part := slot.find(parts)) else {}
-    return Method(lambda: parts_of(method), settings, fixed_size=_any_is("fixed_size", everything))
+    return Method(lambda: parts_of(method), settings, trains_as_tested=_any_is("fixed_size", everything))
 
 
 def changed(part: keras.Layer, **arguments: Any) -> keras.Layer:

@@ -18,7 +18,8 @@ class Method:
     """How it usually trains. A backbone's own rates win."""
     many_shots: dict[str, Any] = field(default_factory=dict)
     """Settings that change with more than one shot."""
-    fixed_size: bool = False
+    trains_as_tested: bool = False
+    """It does not train on the wider episodes that a benchmark's defaults have."""
 
 
 METHODS: dict[str, Method] = {}
@@ -28,12 +29,13 @@ def register(
     name: str,
     schedule: dict[str, Any] | None = None,
     many_shots: dict[str, Any] | None = None,
+    trains_as_tested: bool = False,
     **settings: Any,
 ) -> Callable[[Callable[[], Parts]], Callable[[], Parts]]:
     """List a function under `method=name`. A test holds the settings to the parts that it returns."""
 
     def listed(function: Callable[[], Parts]) -> Callable[[], Parts]:
-        METHODS[name] = Method(function, settings, schedule or {}, many_shots or {})
+        METHODS[name] = Method(function, settings, schedule or {}, many_shots or {}, trains_as_tested)
         return function
 
     return listed

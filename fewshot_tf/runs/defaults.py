@@ -67,7 +67,7 @@ def make_config(**settings: Any) -> Config:
     values |= _PRETRAINED if backbone.pretrained else BACKBONE_DEFAULTS.get(values["backbone"], {})
     values |= backbone_settings(values["backbone"], values["cpu_devices"])
     chosen = method.settings | (method.many_shots if values["shot"] > 1 else {}) | given
-    values |= _derived(values | chosen, {} if method.fixed_size else benchmark) | chosen
+    values |= _derived(values | chosen, {} if method.trains_as_tested else benchmark) | chosen
     if "head" in given and "temperature" not in given and given["head"] != method.settings.get("head"):
         values["temperature"] = default_temperature(values["head"], values["backbone"], values["shot"])
     values["data"] = str(data)

@@ -265,3 +265,13 @@ def test_bad_zips_are_refused_by_their_own_name(tmp_path, monkeypatch):
 def test_a_zip_gives_the_same_records_as_its_folder(photos, tmp_path):
     contents = {str(file.relative_to(tmp_path)): file.read_bytes() for file in photos.glob("*/*")}
     assert open_records(str(zipped(tmp_path / "p.zip", contents))).digest == open_records(str(photos)).digest
+
+
+@pytest.mark.parametrize("classes", [2, 10])
+def test_one_odd_cell_does_not_cost_a_one_hot_class(classes, tmp_path):
+    rows = [["file", *(f"kind{n}" for n in range(classes - 1)), "target"]]
+    rows += [[f"{n}.jpg", *(str(int(n % classes == c)) for c in range(classes))] for n in range(3 * classes)]
+    rows[1][1] = "n/a"
+    (tmp_path / "labels.csv").write_text("\n".join(map(",".join, rows)))
+    with pytest.raises(UserError, match="line 2 has 'n/a' under the class 'kind0'"):
+        list_files(tmp_path / "labels.csv")
