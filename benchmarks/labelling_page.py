@@ -110,9 +110,10 @@ def main() -> None:
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--pictures", type=int, default=10_000)
     parser.add_argument("--presses", type=int, default=144)
+    parser.add_argument("--size", type=int, default=56, help="it changes no feature's length")
     arguments = parser.parse_args()
-    encoder = Encoder.of(choose_source(arguments.backbone))
-    flags = ["--backbone", arguments.backbone, "--size", str(encoder.framing.size)]
+    encoder = Encoder.of(choose_source(arguments.backbone, size=arguments.size, tiles=1))
+    flags = ["--backbone", arguments.backbone, "--size", str(arguments.size), "--tiles", "1"]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["FEWSHOT_TF_CACHE"] = os.path.abspath("cache")

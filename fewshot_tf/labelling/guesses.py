@@ -12,7 +12,7 @@ from fewshot_tf.labelling.selection import pick
 if TYPE_CHECKING:
     from fewshot_tf.classifier.fitted import Fitted
 
-ROWS_AT_ONCE = 1_000
+NUMBERS_AT_ONCE = 2**20  # so that deciding's intermediate arrays stay in the processor's cache
 
 
 class Guess(NamedTuple):
@@ -35,10 +35,12 @@ Guesses = Mapping[HeapPicture, Guess]
 
 def guess(fitted: "Fitted", pictures: Sequence[HeapPicture]) -> dict[HeapPicture, Guess]:
     guesses: dict[HeapPicture, Guess] = {}
-    for start in range(0, len(pictures), ROWS_AT_ONCE):
-        some = pictures[start : start + ROWS_AT_ONCE]
+    step = max(1, NUMBERS_AT_ONCE // fitted.encoder.model.dim)
+    for start in range(0, len(pictures), step):
+        some = pictures[start : start + step]
         decision = fitted.decide(np.array([picture.features for picture in some]), DEFAULT_STRICTNESS)
-        runner_up, top = np.partition(decision.probabilities, -2, axis=1)[:, -2:].T
+        shares = np.pad(decision.probabilities, [(0, 0), (0, 1)])  # a lone class has no runner-up
+        runner_up, top = np.partition(shares, -2, axis=1)[:, -2:].T
         labels = [fitted.own_classes[number] for number in np.asarray(decision.likeliest)]
         columns = (top, decision.known, decision.familiarities, top - runner_up)
         guesses.update(zip(some, map(Guess, labels, *(np.asarray(c).tolist() for c in columns)), strict=True))

@@ -23,10 +23,10 @@ def evidence(fitted: "Fitted", pixels: np.ndarray, label: int) -> np.ndarray:
     """
     if (local := fitted.encoder.local_features(pixels)) is not None:
         return _lead(fitted, local.reshape(-1, local.shape[2]), label).reshape(local.shape[:2])
-    edges = np.linspace(0, len(pixels), COVERED_GRID + 1).astype(int)
+    rows, columns = (np.linspace(0, side, COVERED_GRID + 1).astype(int) for side in pixels.shape[:2])
     covered = np.repeat(pixels[None], 1 + COVERED_GRID**2, axis=0)
     for copy, (row, column) in zip(covered[1:], np.ndindex(COVERED_GRID, COVERED_GRID), strict=True):
-        copy[edges[row] : edges[row + 1], edges[column] : edges[column + 1]] = pixels.mean(axis=(0, 1))
+        copy[rows[row] : rows[row + 1], columns[column] : columns[column + 1]] = pixels.mean(axis=(0, 1))
     leads = _lead(fitted, fitted.encoder.embed(covered), label)
     return (leads[0] - leads[1:]).reshape(COVERED_GRID, COVERED_GRID)
 

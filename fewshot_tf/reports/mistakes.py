@@ -27,10 +27,10 @@ class MistakesPage:
     def add(self, truth: str, taken_for: str, answer: Answer) -> None:
         self._counts[truth, taken_for] += 1
         cards, place = self._cards[truth, taken_for], self._counts[truth, taken_for]
-        if answer.pixels is None or answer.nearest is None:
+        if answer.pixels is None:
             return
-        one = answer.prediction
-        card = Card(one.confidence or 0, -place, one, thumbnail(answer.pixels), answer.nearest.thumbnail)
+        one, nearest = answer.prediction, answer.nearest.thumbnail if answer.nearest else b""
+        card = Card(one.confidence or 0, -place, one, thumbnail(answer.pixels), nearest)
         if len(cards) < MOST_PER_CONFUSION and self._kept < MOST_CARDS:
             heapq.heappush(cards, card)
             self._kept += 1

@@ -60,6 +60,8 @@ def test_suggested_pictures_become_a_classifier_which_asks_for_the_new_class(hea
     assert ("red-" in row["path"], row["reason"]) == (True, "may be a new class")
     shutil.copy(heap / "red-00.png", heap / "copy.png")
     assert len(suggested("--model", "model", "--count", 99, "--csv", "next.csv")) == 58
+    Classifier.fit(sorted(heap.glob("green-0*")), "green", backbone=tiny_run).save("green")
+    assert "green-" not in suggested("--model", "green", "--count", 1, "--csv", "next.csv")[0]["path"]
     assert "Drop --backbone" in refusal(suggest, "heap", "--model", "model", "--backbone", "resnet18")
     assert "is no folder" in refusal(suggest, "nowhere")
 
