@@ -25,6 +25,8 @@ from fewshot_tf.classifier.rules import OneClassRule, Rule, rule_from_stored, st
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.errors import UserError, some_of
 
+ROWS_AT_ONCE = 128
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fitted:
@@ -153,6 +155,11 @@ class Fitted:
 
     def decide(self, features: tf.Tensor, strictness: float) -> Decision:
         return decide(self.rule, self.represent(features), strictness)
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        """`decide`'s, for any number of pictures."""
+        parts = np.array_split(features, len(features) // ROWS_AT_ONCE + 1)
+        return np.concatenate([self.decide(part, 0.0).probabilities for part in parts])
 
     def served(self, features: tf.Tensor, strictness: float) -> dict[str, tf.Tensor]:
         return served_outputs(self.decide(features, strictness), self.classes)

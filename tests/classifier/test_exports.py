@@ -29,6 +29,5 @@ def test_tiles_names_and_one_class_answer_alike_in_every_export(backbones, colou
         exportable.write_saved_model(tmp_path / "saved")
         loaded = tf.saved_model.load(str(tmp_path / "saved"))
         outputs = loaded.signatures["serving_default"](tf.constant([encoded(picture)]))
-        assert (outputs["probabilities"][0, 0], outputs["familiarities"][0]) == pytest.approx(
-            expected, abs=0.01
-        )
+        found = [outputs[name].numpy().flat[0] for name in ("probabilities", "familiarities")]
+        assert found == pytest.approx(expected, abs=0.01)
