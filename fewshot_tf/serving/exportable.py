@@ -23,7 +23,8 @@ class Exportable(NamedTuple):
     classifier: "Fitted | None" = None
     strictness: float = DEFAULT_STRICTNESS
 
-    def write_saved_model(self, folder: Path) -> None:
+    def write_saved_model(self, folder: Path, for_this_machine: bool = False) -> None:
+        """`for_this_machine` takes `predict`'s precision in place of float32."""
         from fewshot_tf.serving.saved_model import write_saved_model
 
         if counts := " and ".join(f"{count} {name}" for name, count in self.model.fixed_counts.items()):
@@ -33,7 +34,8 @@ class Exportable(NamedTuple):
             )
         fitted = self.classifier
         classify = functools.partial(fitted.served, strictness=self.strictness) if fitted else None
-        write_saved_model(self.model, folder, classify)
+        precision = fitted.encoder.precision if fitted and for_this_machine else "float32"
+        write_saved_model(self.model, folder, classify, precision)
 
     @property
     def classes(self) -> list[str] | None:

@@ -64,7 +64,7 @@ class ServedModel:
         if not is_exportable(folder):
             return LoadedVersion(number, folder)
         with tempfile.TemporaryDirectory() as scratch:
-            open_exportable(folder, self.strictness).write_saved_model(Path(scratch))
+            open_exportable(folder, self.strictness).write_saved_model(Path(scratch), for_this_machine=True)
             return_free_memory()
             return LoadedVersion(number, Path(scratch))
 

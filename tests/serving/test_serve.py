@@ -20,6 +20,7 @@ import pytest
 
 from fewshot_tf import Classifier, UserError, serve
 from fewshot_tf.serving import request_queue, served_model
+from fewshot_tf.serving.exportable import open_exportable
 from fewshot_tf.serving.served_model import ServedModel, models_in, watching
 from fewshot_tf.web.listening import listen, running
 from fewshot_tf.web.model_server import model_server
@@ -247,6 +248,17 @@ def test_a_rollback_and_a_refit_are_new_versions(fitted, tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "m/5")
     (tmp_path / "pets/classifier.json").touch()
     assert refreshed() == [("m", 4), ("m", 4), ("pets", 2)]
+
+
+def test_a_classifier_is_served_in_predicts_precision(colours, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("fewshot_tf.classifier.encoder.has_fast_bfloat16", lambda gpus: True)
+    (classifier := Classifier.fit(colours, backbone=tiny_model("vit"))).save(tmp_path)
+    (model := ServedModel(tmp_path)).refresh()
+    pixels = np.asarray(picture := blotches("red", 9, (32, 32)))[None]
+    found = model.current.run("embed", {"pictures": np.array([encoded(picture)], object)})["embeddings"]
+    exact = open_exportable(tmp_path).model.embed(pixels).numpy()
+    assert 1e-4 < np.abs(found - exact).max() < 0.1
+    np.testing.assert_allclose(found, classifier.embed(picture), atol=0.05)
 
 
 def test_the_page_shows_a_dropped_photos_label_as_text(models, url, tmp_path):
