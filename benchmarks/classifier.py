@@ -1,6 +1,6 @@
 """How good `fit` is: accuracy, its own estimate, calibration, unknowns, names and wrong labels.
 
-python -m benchmarks.classifier SET... [--backbone B] [--shots K] [--classes N] [--with PART,...]
+python -m benchmarks.classifier SET... [--backbone B] [--shots K] [--classes N] [--tests N] [--with PART,...]
 
 A SET is `EXAMPLES:TEST`, or one folder of class folders. Of each class there, in name order, the first 15
 pictures are the examples (three draws of 5, and all 15), and the rest are the test. Pictures are embedded
@@ -27,7 +27,7 @@ from fewshot_tf.classifier.names import ClassNames, given_words
 from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
 from fewshot_tf.evaluation.statistics import estimate
 
-SEEDS, BINS, TESTS_A_CLASS, WRONG_SHARE = 5, 15, 10, 0.1
+SEEDS, BINS, WRONG_SHARE = 5, 15, 0.1
 DRAWS = {"5 shots": [range(0, 5), range(5, 10), range(10, 15)], "15 shots": [range(15)]}
 
 
@@ -104,7 +104,8 @@ def accuracy(fit: Fitter, draws: list[Embedded], test: Embedded) -> Iterator[str
     each = [answers(fitted, test) for fitted in fits]
     found = {name: np.array([one[name] for one in each]) for name in ("right", "known", "confidences")}
     yield f"accuracy {share(found['right'])}"
-    yield f"logistic regression {share(np.array([logistic_regression(fit.encoder, one, test) for one in draws]))}"
+    usual = [logistic_regression(fit.encoder, given, test) for given in draws]
+    yield f"logistic regression {share(np.array(usual))}"
     yield f"called unknown {share(~found['known'])}"
     yield f"calibration error {calibration_error(found['confidences'].ravel(), found['right'].ravel()):.3f}"
     for key in ("accuracy", "optimistic", "name_weight"):
@@ -169,6 +170,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--classes", type=int)
     parser.add_argument("--shots", type=int)
+    parser.add_argument("--tests", type=int, default=10, help="pictures a class from TEST")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--with", dest="parts", default="", help=f"any of {', '.join(PARTS)}")
     arguments, encoders = parser.parse_args(), dict[Any, Encoder]()
@@ -180,7 +182,7 @@ def main() -> None:
         fit = Fitter(encoder, source.text_checkpoint and ClassNames(source.text_checkpoint, {}, {}))
         given = embedded(encoder, listed)
         if tests:
-            test = embedded(encoder, sample(Path(tests), arguments.classes, TESTS_A_CLASS))
+            test = embedded(encoder, sample(Path(tests), arguments.classes, arguments.tests))
             draws = {f"{len(given.examples)} examples": [given]}
         else:
             given, test = given.where(given.ranks < 15), given.where(given.ranks >= 15)

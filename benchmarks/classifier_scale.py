@@ -52,9 +52,7 @@ def main() -> None:
         save_fitted(fitted, Path(folder))
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"learning and saving: {seconds:.0f} s, {seconds / tenth:.2f} of embedding a tenth ({tenth:.0f} s)")
-    print(
-        f"peak memory: {peak:.1f} GB; estimate {fitted.report['accuracy']}, {len(fitted.report['flagged'])} flagged"
-    )
+    print(f"peak memory: {peak:.1f} GB; examples flagged: {len(fitted.report['flagged'])}")
 
 
 if __name__ == "__main__":

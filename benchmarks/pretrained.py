@@ -1,6 +1,6 @@
 """The pretrained backbones against `transformers` on PyTorch: how closely they agree, and how fast they are.
 
-python -m benchmarks.pretrained PHOTOS [--models NAME,...] [--rounds N]
+python -m benchmarks.pretrained PHOTOS [--models NAME,...] [--rounds N] [--names]
 python -m benchmarks.pretrained --reference tests/backbones/pretrained_in_pytorch.json
 
 Needs torch and transformers, which the package itself never imports. Both sides get one thread, and the
@@ -23,7 +23,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-import fewshot_tf  # noqa: F401 (before TensorFlow, whose settings it makes)
+import fewshot_tf  # before TensorFlow, whose settings it makes
 
 # isort: split
 import tensorflow as tf
@@ -33,7 +33,8 @@ from fewshot_tf.backbones.pretrained.architecture import reads_text
 from fewshot_tf.backbones.pretrained.hub import Checkpoint, find_checkpoint, folder_checkpoint
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts, token_numbers
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
-from pipelines.framing import Framing
+from fewshot_tf.classifier.names import PROMPT, words_in
+from pipelines.framing import Framing, tiled_framing
 from pipelines.pictures import read_picture
 from pipelines.walk import picture_files
 from tests import tiny_models
@@ -118,6 +119,28 @@ def compare(name: str, pictures: np.ndarray, rounds: int) -> None:
         print(line, flush=True)
 
 
+def compare_names(root: Path) -> None:
+    """From the classes' names alone, on the first picture of each class folder."""
+    files = [picture_files(folder)[0] for folder in sorted(root.iterdir())]
+    classifier, checkpoint = (
+        fewshot_tf.Classifier.fit(names=[file.parent.name for file in files]),
+        find_checkpoint("siglip2-base"),
+    )
+    ours = classifier.predict_proba(files).argmax(axis=1)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.tokenizer().parent)
+    texts = [PROMPT.format(words_in(label)) for label in classifier.classes]
+    numbers, model = (
+        tokenizer(texts, padding="max_length", max_length=64)["input_ids"],
+        torch_model(checkpoint),
+    )
+    pixels = np.stack([read_picture(file, tiled_framing(SIZE, (1, 1), None)) for file in files])
+    theirs = (torch_embed(model, pixels) @ torch_texts(model, np.array(numbers)).T).argmax(axis=1)
+    truth = [classifier.classes.index(file.parent.name) for file in files]
+    print(
+        f"of {len(files)}: ours {sum(ours == truth)} right, transformers {sum(theirs == truth)}, alike {sum(ours == theirs)}"
+    )
+
+
 def reference() -> dict[str, Any]:
     """PyTorch's first values for the patterns and texts that the tests also make."""
 
@@ -150,12 +173,16 @@ def main() -> None:
     parser.add_argument("--models", default="siglip2-base,dinov2-small,dinov2-base")
     parser.add_argument("--rounds", type=int, default=2, help="0 only compares the answers")
     parser.add_argument("--reference", type=Path, help="only write the values that the tests compare with")
+    parser.add_argument("--names", action="store_true", help="only compare classifying by names alone")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     if arguments.reference:
         arguments.reference.write_text(json.dumps(reference()) + "\n")
+        return
+    if arguments.names:
+        compare_names(arguments.photos)
         return
     files = picture_files(arguments.photos)
     pictures = np.stack(

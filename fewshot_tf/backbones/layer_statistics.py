@@ -112,7 +112,8 @@ class LayerStatistics(SaveableLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "LayerStatistics":
-        return cls(**config | {"towers": [*map(keras.saving.deserialize_keras_object, config["towers"])]})
+        towers: Any = [*map(keras.saving.deserialize_keras_object, config["towers"])]
+        return cls(**{**config, "towers": towers})
 
     def _views(self, pictures: tf.Tensor, size: int) -> tf.Tensor:
         """`[count × views, size, size, 3]`: each picture whole, and then its tiles."""
@@ -195,7 +196,7 @@ def resized(pictures: tf.Tensor, rows: int, columns: int) -> tf.Tensor:
 def _halves(grid: int) -> np.ndarray:
     """`[patches, 2]`, which takes the top from the bottom and the left from the right."""
     signs = np.sign(np.arange(grid) - (grid - 1) / 2)
-    return np.float32(np.stack([signs.repeat(grid), np.tile(signs, grid)], axis=1) / grid**2)
+    return np.asarray(np.stack([signs.repeat(grid), np.tile(signs, grid)], axis=1) / grid**2, np.float32)
 
 
 def _unit(rows: tf.Tensor) -> tf.Tensor:

@@ -19,7 +19,7 @@ def held_out_distances(
     """
     everyone, squares = np.arange(len(labels)), gram.diagonal()
     totals, square_totals = np.bincount(labels, trust), np.bincount(labels, trust**2)
-    to_sums = (members(labels, np.float32(trust)) @ gram).T
+    to_sums = (members(labels, np.asarray(trust, np.float32)) @ gram).T
     to_own = to_sums[everyone, labels].astype(np.float64)
     sum_squares = np.bincount(labels, trust * to_own)
     distances = to_sums * np.float32(-2 / totals) + np.float32(sum_squares / totals**2) + squares[:, None]

@@ -92,9 +92,7 @@ class Encoder:
 
     def directions(self, features: np.ndarray) -> np.ndarray:
         """Unit rows whose cosines say how alike two pictures are, before there is any label."""
-        outputs = np.flatnonzero(
-            np.repeat(*zip(*((one.is_output, one.size) for one in self.blocks), strict=True))
-        )
+        outputs = np.concatenate([np.full(block.size, block.is_output) for block in self.blocks])
         centred = features[:, outputs] - self.model.head.centre.numpy()[outputs]
         return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
 

@@ -39,7 +39,7 @@ def finetuned(frozen: Fitted, pictures: Sequence[Named]) -> Fitted:
             f"Nothing was fine-tuned, since {LEAST_TO_ESTIMATE} examples could not be held out to judge it."
         )
         return frozen
-    before, kept = _trial(frozen, frozen.features, held_out), np.flatnonzero(~held_out)
+    before, kept = _trial(frozen, frozen.features, held_out), np.flatnonzero(~held_out).tolist()
     key = hashlib.sha256(repr([(labels[n], frozen.examples[n].digest) for n in kept]).encode()).hexdigest()[
         :24
     ]

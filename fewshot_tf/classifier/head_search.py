@@ -63,7 +63,7 @@ def cross_validated(
     unit = rows.shape[1] / standard.blocks[0].size
 
     def features(kept: np.ndarray) -> np.ndarray:
-        return np.float64((with_support(kept) - standard.mean) * scales if with_support else rows)
+        return np.asarray((with_support(kept) - standard.mean) * scales if with_support else rows, float)
 
     scores = np.zeros((len(choices), len(labels), labels.max() + 1), np.float32)
     with progress_bar("Cross-validating", FOLDS * len(choices), "head") as bar:

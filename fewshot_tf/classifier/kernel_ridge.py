@@ -62,7 +62,7 @@ class KernelRidge:
         """Each example's scores had its whole group been left out, `[count, classes]`."""
         count, classes = self.duals.shape
         own_scale = -1 / np.maximum(self._inverse.diagonal(), 1e-12)
-        scores, left_out = np.float32(self.duals * own_scale[:, None]), self.weights.copy()
+        scores, left_out = np.asarray(self.duals * own_scale[:, None], np.float32), self.weights.copy()
         for rows in shared_groups(groups):
             scores[rows] = -np.linalg.solve(self._inverse[np.ix_(rows, rows)], self.duals[rows])
             left_out[rows] = self.weights[rows].sum()

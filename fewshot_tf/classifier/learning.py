@@ -154,7 +154,10 @@ def _calibrated(
     """The rule, how it does on held-out examples, and the names' weight in it."""
     choice, (kernel, bias), scores = scored.choice, scored.linear, scored.scores[held_out]
     scales, truth = standard.scales(choice.weights), labels[held_out]
-    prototypes = members(labels, np.float32(trust / np.bincount(labels, trust)[labels])) @ standard.features
+    prototypes = (
+        members(labels, np.asarray(trust / np.bincount(labels, trust)[labels], np.float32))
+        @ standard.features
+    )
     prototypes = (prototypes - standard.mean) * scales
     can_estimate = len(truth) >= LEAST_TO_ESTIMATE
     if can_estimate:
@@ -166,7 +169,9 @@ def _calibrated(
     if names:
         logits = names.logits(standard.features, standard.mean)
         scale, name_weight = weigh_names(logits, labels, held_out & can_estimate, scored.scores, scale)
-    kernel, bias, scores = (np.float32(scale) * np.float32(part) for part in (kernel, bias, scores))
+    kernel, bias, scores = (
+        np.float32(scale) * np.asarray(part, np.float32) for part in (kernel, bias, scores)
+    )
     if names and name_weight:
         kernel[names.span] += name_weight * names.kernel / scales[names.span, None]
         bias += name_weight * names.logits(standard.mean[None], standard.mean)[0]
@@ -176,7 +181,7 @@ def _calibrated(
         kernel *= trial.scale
         bias *= trial.scale
     familiarities = _familiarities(distances, labels, held_out, trial if can_estimate else None)
-    factors = np.float32(size_factors(labels, trust))
+    factors = np.asarray(size_factors(labels, trust), np.float32)
     rule = DecisionRule(standard.mean, scales, kernel, bias, prototypes, factors, spread_of(familiarities))
     return rule, trial, name_weight
 

@@ -71,7 +71,9 @@ class ClassNames(NamedTuple):
     def stored(self) -> tuple[dict[str, Any], np.ndarray]:
         name, config, weights = self.checkpoint
         place = {"name": name, "config": config, "weights": weights and str(weights.absolute())}
-        return place | {"words": self.words, "read": list(self.vectors)}, np.float32([*self.vectors.values()])
+        return place | {"words": self.words, "read": list(self.vectors)}, np.asarray(
+            [*self.vectors.values()], np.float32
+        )
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], vectors: np.ndarray) -> "ClassNames":

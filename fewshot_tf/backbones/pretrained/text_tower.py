@@ -1,6 +1,7 @@
 """SigLIP's text tower, which puts words in the space of its pictures' pooled outputs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -63,7 +64,7 @@ def token_numbers(checkpoint: Checkpoint, texts: Sequence[str], length: int) -> 
     """`[texts, length]`, as SigLIP was trained: in lower case, with an end mark, and padded."""
     file = checkpoint.tokenizer()
     try:
-        tokenizer = Tokenizer.from_file(str(file))
+        tokenizer: Any = Tokenizer.from_file(str(file))
         # From 1.0 on it must be compiled, and `transformers` holds its users to earlier releases.
         encode = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode
         encodings = [encode(text[:LONGEST_TEXT].lower()) for text in texts]
