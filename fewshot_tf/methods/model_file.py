@@ -51,12 +51,19 @@ def load_model(path: str | PathLike[str]) -> FewShotModel:
             model = FewShotModel.from_config(config)
         except UserError as error:
             raise UserError(f"{file}: {error}") from error
-        # Read inside the zip, each step back would start again from the file's beginning.
-        with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as scratch:
-            model.load_weights(archive.extract("model.weights.h5", scratch))
+        _load_weights(model, file)
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise UserError(
             f"{file} is missing, damaged or no fewshot-tf model ({str(error).splitlines()[0]}). "
             "Running its `train` command again writes it anew."
         ) from error
     return model
+
+
+def _load_weights(model: FewShotModel, file: Path) -> None:
+    """Unpacked first, because inside the zip each step back starts again from the file's beginning."""
+    try:
+        with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as scratch:
+            model.load_weights(archive.extract("model.weights.h5", scratch))
+    except OSError:  # a full disk must not stop a model from loading
+        model.load_weights(file)
