@@ -136,9 +136,8 @@ def compare_names(root: Path) -> None:
     pixels = np.stack([read_picture(file, tiled_framing(SIZE, (1, 1), None)) for file in files])
     theirs = (torch_embed(model, pixels) @ torch_texts(model, np.array(numbers)).T).argmax(axis=1)
     truth = [classifier.classes.index(file.parent.name) for file in files]
-    print(
-        f"of {len(files)}: ours {sum(ours == truth)} right, transformers {sum(theirs == truth)}, alike {sum(ours == theirs)}"
-    )
+    print(f"right of {len(files)}: ours {sum(ours == truth)}, transformers {sum(theirs == truth)}")
+    print(f"the same label: {sum(ours == theirs)}")
 
 
 def reference() -> dict[str, Any]:
