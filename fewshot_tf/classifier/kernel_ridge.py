@@ -24,7 +24,8 @@ def members(labels: np.ndarray, weights: np.ndarray) -> scipy.sparse.csr_array:
 def centring_inverse(gram: np.ndarray, noise: np.ndarray | float) -> tuple[np.ndarray, float]:
     """(gram + noise)⁻¹ with a free intercept, so that its rows sum to 0; and the matching log determinant."""
     is_small = len(gram) <= MOST_IN_FLOAT64
-    matrix = gram.astype(np.float64 if is_small else np.float32).T  # LAPACK's order, so nothing is copied
+    # Transposed into LAPACK's order, so that nothing is copied again.
+    matrix: np.ndarray = gram.astype(np.float64 if is_small else np.float32).T
     matrix += 1  # the intercept takes any constant away again; a centred Gram matrix is singular without
     matrix[np.diag_indices(len(gram))] += noise if is_small else np.maximum(noise, LEAST_NOISE_IN_FLOAT32)
     factorise, invert = get_lapack_funcs(("potrf", "potri"), [matrix])
@@ -68,7 +69,7 @@ class KernelRidge:
             left_out[rows] = self.weights[rows].sum()
         # Less the classes' shares among the rest, which would count against the class that has just shrunk.
         rest = np.maximum(1 - left_out, 1e-12)
-        scores -= np.float32(1 / classes / rest)[:, None]
+        scores -= np.float32(1 / classes / rest[:, None])
         own = scores[np.arange(count), self.labels] + 1 + left_out / rest
         kept = np.bincount(self.labels)[self.labels] - np.bincount(groups)[groups]
         scores *= self.gains

@@ -74,7 +74,7 @@ class Maml(Anil):
 
     reads = "pictures"
 
-    def call(self, episode: Episode, *, embedding: Any) -> tf.Tensor:
+    def call(self, episode: Episode, *, embedding: Any) -> tf.Tensor:  # type: ignore[override]
         if not hasattr(self, "_is_adapted"):  # settled once, so that freezing the backbone changes no answer
             self._is_adapted = tuple(weight.trainable for weight in embedding.backbone.weights)
         scores = geometry.each_view(

@@ -139,12 +139,12 @@ class ColumnFinder:
             if len(odd) > max(1, len(self._rows) // 50):
                 continue
             counts = [sum(MARKS.get(row.cell(c).lower(), 0) for c in (column, *marked)) for row in self._rows]
-            if any(MARKS.get(cell.lower()) for cell in self._values[column]) and counts.count(1) >= len(
-                counts
-            ) - len(odd):
+            is_ever_marked = any(MARKS.get(cell.lower()) for cell in self._values[column])
+            if is_ever_marked and counts.count(1) >= len(counts) - len(odd):
+                place = f"{self._sheet.title}, {self._sheet.row_word} {odd[0].number}"
                 raise UserError(
-                    f"{self._sheet.title}, {self._sheet.row_word} {odd[0].number} has '{odd[0].cell(column)}' "
-                    f"under the class '{self._header[column]}'. Write 1 or 0."
+                    f"{place} has '{odd[0].cell(column)}' under the class '{self._header[column]}'. "
+                    "Write 1 or 0."
                 )
 
     def _candidates(self, columns: list[int]) -> list[int]:
