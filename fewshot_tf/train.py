@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, run_command
-from fewshot_tf.cli.config_flags import add_config_flags, given_settings
+from fewshot_tf.cli.config_flags import add_config_flags, given_settings, published_figure
 from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.defaults import make_config
@@ -33,7 +33,7 @@ def _train(arguments: argparse.Namespace) -> None:
         warn_if_crop_cuts_nothing(DataSpec.parse(config.data), config.framing)
     out = Path(arguments.out or _default_folder(config))
     if results := train_run(config, out):
-        print(run_summary(results))
+        print(run_summary(results, published_figure(arguments.config, results["data"])))
         print(f"Run folder: {out}" + ("" if config.leaking else f" (SavedModel: {out / 'saved_model'})"))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pipelines.errors import UserError, some_of
 from pipelines.framing import Framing
+from pipelines.picture_sizes import side_if_small
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import progress_bar
 from pipelines.records import INDEX, INDEX_ROW, MANIFEST, NAMES, RECORDS_FORMAT, content_digest, pixel_hash
@@ -74,6 +75,7 @@ def write_records(
         "format": RECORDS_FORMAT,
         **origin,
         "framing": asdict(framing),
+        "small_side": side_if_small(source, framing),
         "digest": content_digest(classes, index),
         "notes": notes,
         "skipped": unreadable,

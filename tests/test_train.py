@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from fewshot_tf import __main__ as dispatcher
 from fewshot_tf import evaluate, load_model, make_config, train
+from fewshot_tf.cli.config_flags import published_figure
 from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.methods.learner import Learner
 from fewshot_tf.runs.folder import records_for
@@ -159,3 +160,10 @@ for verb in dispatcher.VERBS:
 def test_help_does_not_import_tensorflow():
     shown = subprocess.check_output([sys.executable, "-c", HELP_OF_EACH], text=True)
     assert all(f"usage: fewshot-tf {verb}" in shown for verb in dispatcher.VERBS)
+
+
+def test_a_cells_published_figure_stands_beside_what_limits_the_comparison(tiny_run):
+    assert published_figure("melr-3/melr/1shot", "demo") == published_figure("melr-paper", "cub") == ""
+    results = results_of(tiny_run) | {"smaller_pictures": "These pictures are small."}
+    summary = run_summary(results, published_figure("MELR-3/melr/1shot", "cub"))
+    assert "70.26 ± 0.50%\nThese pictures are small." in summary

@@ -7,7 +7,7 @@ from typing import Any
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.cli.flag_names import flag_of, with_flags
 from fewshot_tf.cli.import_flag import add_import_flag
-from fewshot_tf.reproduction.budgets import full_recipe
+from fewshot_tf.reproduction.budgets import full_recipe, named_cell
 from fewshot_tf.runs.defaults import FIELDS
 from fewshot_tf.runs.recipes import overridden, read_recipe, shipped
 from pipelines.errors import UserError
@@ -58,8 +58,18 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return overridden(_recipe(arguments.config, flags) if arguments.config else {}, flags)
 
 
+def published_figure(recipe: str | None, benchmark: str) -> str:
+    """The paper's, if the recipe is a cell of one of its tables on this benchmark."""
+    cell = named_cell(recipe.lower()) if recipe and _names_cell(recipe) else None
+    return cell.published if cell and cell.benchmark == benchmark else ""
+
+
+def _names_cell(name: str) -> bool:
+    return name.lower().partition("/")[0] in shipped("tables") and not Path(name).is_file()
+
+
 def _recipe(name: str, flags: dict[str, Any]) -> dict[str, Any]:
-    if name.lower().partition("/")[0] not in shipped("tables") or Path(name).is_file():
+    if not _names_cell(name):
         return read_recipe(name)
     benchmark, settings = full_recipe(name.lower())
     if "data" not in flags:

@@ -12,7 +12,7 @@ BASELINES = {
 }
 
 
-def run_summary(results: dict[str, Any]) -> str:
+def run_summary(results: dict[str, Any], published: str = "") -> str:
     rows = [(results["method"], results)]
     rows += [
         (title, results["baselines"][key]) for key, title in BASELINES.items() if key in results["baselines"]
@@ -22,6 +22,8 @@ def run_summary(results: dict[str, Any]) -> str:
         f"{results['data']}, {counts_in_words(results)}, {results['backbone']}, {setting}; "
         f"{results['episodes']:,} test episodes, 95% intervals",
         *(f"  {title:<40}{row['accuracy']:6.2f} ± {row['ci95']:.2f}%" for title, row in rows),
+        *([f"  {'published, for this recipe unchanged':<41}{published}%"] if published else []),
+        *filter(None, [results.get("smaller_pictures")]),
         f"Training: {budget_in_words(results['budget'], [results['validation']['step']])}.",
         _gain(results),
         *results["warnings"],

@@ -79,11 +79,16 @@ def read_budget(name: str) -> Budget:
     return Budget(path.stem, [rule for each in paths for rule in _rules(each)])
 
 
-def full_recipe(name: str) -> tuple[str, dict[str, Any]]:
-    """The benchmark and the settings of the cell `TABLE/ROW/COLUMN`, on its paper's schedule."""
+def named_cell(name: str) -> Cell:
     cells = {cell.name: cell for cell in read_table(name.partition("/")[0]).cells}
     if not (cell := cells.get(name) or cells.get(f"{name}/shuffled")):
         raise unknown_name("recipe", name, cells)
+    return cell
+
+
+def full_recipe(name: str) -> tuple[str, dict[str, Any]]:
+    """The benchmark and the settings of the cell `TABLE/ROW/COLUMN`, on its paper's schedule."""
+    cell = named_cell(name)
     plan = read_budget(FULL_BUDGET).plan(cell)
     return cell.benchmark, plan.settings | {"steps": plan.configs[0].steps}
 

@@ -17,8 +17,9 @@ Line = list[PlannedCell]
 
 
 def reproduction_text(table: PaperTable, budget: Budget, results: dict[str, Any], style: str) -> str:
-    note = STYLES[style][1]
-    return "\n\n".join([tables_text(table, budget, results, style), *map(note, table_notes(table, budget))])
+    smaller = {cell.get("smaller_pictures") or "" for cell in results["cells"].values()}
+    notes = [*filter(None, sorted(smaller)), *table_notes(table, budget)]
+    return "\n\n".join([tables_text(table, budget, results, style), *map(STYLES[style][1], notes)])
 
 
 def table_notes(table: PaperTable, budget: Budget) -> list[str]:

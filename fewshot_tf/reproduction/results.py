@@ -54,6 +54,7 @@ def _measured(finished: _Finished, out: Path) -> dict[str, Any]:
         "seconds": round(np.mean([result["budget"]["seconds"] for result in results])),
         "frozen": budget["freeze_backbone"],
         "precision": budget["precision"],
+        "smaller_pictures": results[0].get("smaller_pictures"),
     }
 
 

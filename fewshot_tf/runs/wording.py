@@ -6,6 +6,8 @@ from typing import Any
 
 from fewshot_tf.backbones import BACKBONES
 from pipelines.errors import some_of
+from pipelines.records import Records
+from pipelines.sources import FRAMINGS
 
 DEMO = "This is the built-in demo on generated glyphs, not a benchmark."
 LEAKING = "LEAKING: queries are in class order, so position tells the label. This is no few-shot accuracy."
@@ -36,6 +38,20 @@ def pretraining_overlap(backbone: str, benchmark: str, classes: Collection[str])
         f"The training data of {backbone} overlaps {seen}, so this accuracy "
         "cannot be compared with few-shot results."
     )
+
+
+def smaller_pictures(records: Records) -> str | None:
+    """The warning that a benchmark's pictures are smaller than those behind its published figures."""
+    if records.benchmark in ("demo", "custom"):
+        return None
+    papers, side = FRAMINGS[records.benchmark], records.manifest.get("small_side")
+    if records.framing.size < papers.size:
+        ours, theirs = f"are read at {records.framing.size} px", f"read them at {papers.size}"
+    elif side and side < round(papers.size / papers.crop):
+        ours, theirs = f"have a short side of only {side} px", "start from larger originals"
+    else:
+        return None
+    return f"These pictures {ours}, and the papers {theirs}, so published figures have an advantage."
 
 
 def episode_counts(shape: Any, protocol: str | None) -> dict[str, int | None]:

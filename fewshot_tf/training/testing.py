@@ -8,7 +8,7 @@ from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.methods.model_file import MODEL_FILE, plain_copy, save_model
 from fewshot_tf.runs.folder import RESULTS_FORMAT
-from fewshot_tf.runs.wording import episode_counts, result_warnings
+from fewshot_tf.runs.wording import episode_counts, result_warnings, smaller_pictures
 from fewshot_tf.serving.saved_model import write_saved_model
 from fewshot_tf.training.trainer import Trainer
 from pipelines.storage import replacing, write_json
@@ -44,6 +44,7 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
         "warnings": result_warnings(
             config.backbone, trainer.records.benchmark, config.leaking, trainer.records.class_names
         ),
+        "smaller_pictures": smaller_pictures(trainer.records),
         "budget": {
             **{
                 name: getattr(config, name)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fewshot_tf.runs.wording import smaller_pictures
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.preparation import open_records
@@ -196,3 +197,14 @@ def test_omniglot_has_vinyals_classes_and_turns(unpacked):
     upright, turned = (group.pictures[3].read(spec.framing) for group in source.classes[:2])
     assert np.array_equal(np.rot90(upright), turned)
     assert np.median(upright) == 255
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "expected"),
+    [((84, 84), 84, "short side of only 84 px"), ((120, 92), 84, None), ((120, 92), 32, "read at 32 px")],
+)
+def test_pictures_smaller_than_the_papers_are_noticed(tmp_path, shape, size, expected):
+    names = [f"images/{name}00000001.png" for name in StandardSplit("miniimagenet").split_of]
+    put(tmp_path, names, png(Image.new("RGB", shape)))
+    warning = smaller_pictures(open_records(f"miniimagenet:{tmp_path}", Framing(size, 84 / 92)))
+    assert expected in warning if expected else warning is None

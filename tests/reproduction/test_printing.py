@@ -32,3 +32,10 @@ def test_the_orders_show_each_schedule_once_with_its_longest_time(steps, expecte
     assert f"| {expected} |" in reproduction_text(
         read_table("eaen-3"), read_budget("cpu"), {"cells": cells}, "markdown"
     )
+
+
+def test_smaller_pictures_are_mentioned_once_under_the_table():
+    result = RESULT | {"steps": 1, "seconds": 1, "smaller_pictures": "These pictures are small."}
+    cells = {f"melr-3/melr/{column}": result for column in ("1shot", "5shot")}
+    text = reproduction_text(read_table("melr-3"), read_budget("cpu"), {"cells": cells}, "table")
+    assert text.count("These pictures are small.") == 1
