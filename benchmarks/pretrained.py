@@ -1,6 +1,6 @@
 """The pretrained backbones against `transformers` on PyTorch: how closely they agree, and how fast they are.
 
-python -m benchmarks.pretrained PHOTOS [--models NAME,...] [--rounds N] [--names]
+python -m benchmarks.pretrained PHOTOS [--models NAME,...] [--rounds N] [--names N]
 python -m benchmarks.pretrained --reference tests/backbones/pretrained_in_pytorch.json
 
 Needs torch and transformers, which the package itself never imports. Both sides get one thread, and the
@@ -119,13 +119,12 @@ def compare(name: str, pictures: np.ndarray, rounds: int) -> None:
         print(line, flush=True)
 
 
-def compare_names(root: Path) -> None:
-    """From the classes' names alone, on the first picture of each class folder."""
-    files = [picture_files(folder)[0] for folder in sorted(root.iterdir())]
-    classifier, checkpoint = (
-        fewshot_tf.Classifier.fit(names=[file.parent.name for file in files]),
-        find_checkpoint("siglip2-base"),
-    )
+def compare_names(root: Path, each: int) -> None:
+    """From the classes' names alone, on the first pictures of each class folder."""
+    folders = sorted(root.iterdir())
+    files = [file for folder in folders for file in picture_files(folder)[:each]]
+    classifier = fewshot_tf.Classifier.fit(names=[folder.name for folder in folders])
+    checkpoint = find_checkpoint("siglip2-base")
     ours = classifier.predict_proba(files).argmax(axis=1)
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.tokenizer().parent)
     texts = [PROMPT.format(words_in(label)) for label in classifier.classes]
@@ -172,7 +171,7 @@ def main() -> None:
     parser.add_argument("--models", default="siglip2-base,dinov2-small,dinov2-base")
     parser.add_argument("--rounds", type=int, default=2, help="0 only compares the answers")
     parser.add_argument("--reference", type=Path, help="only write the values that the tests compare with")
-    parser.add_argument("--names", action="store_true", help="only compare classifying by names alone")
+    parser.add_argument("--names", type=int, help="only compare classifying by names, on N pictures a class")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -181,7 +180,7 @@ def main() -> None:
         arguments.reference.write_text(json.dumps(reference()) + "\n")
         return
     if arguments.names:
-        compare_names(arguments.photos)
+        compare_names(arguments.photos, arguments.names)
         return
     files = picture_files(arguments.photos)
     pictures = np.stack(

@@ -36,6 +36,9 @@ BACKBONES = {
     "siglip2-base": BackboneEntry(
         "pretrained.vit:VisionTransformer", {"model": "siglip2-base"}, Framing(224), _IMAGENET
     ),
+    "siglip2-large": BackboneEntry(
+        "pretrained.vit:VisionTransformer", {"model": "siglip2-large"}, Framing(256), _IMAGENET
+    ),
     "resnet18": BackboneEntry("pretrained.resnet18:ResNet18", {}, Framing(224), _IMAGENET),
 }
 

@@ -88,9 +88,9 @@ class Classifier:
             examples: a folder of class folders, a table or a zip; a mapping of label to pictures; or
                 pictures, with `labels`.
             labels: one for each picture, as text, numbers, bytes, tensors or one-hot rows.
-            backbone: one or several, with commas between: "siglip2-base", "dinov2-small", "dinov2-base",
-                "resnet18", the hub id or the folder of a DINOv2, SigLIP or ViT, a run folder from `train`,
-                or "pkg.module:function" for a function of yours that returns a Keras model.
+            backbone: one or several, with commas between: "siglip2-base", "siglip2-large", "dinov2-small",
+                "dinov2-base", "resnet18", the hub id or the folder of a DINOv2, SigLIP or ViT, a run folder
+                from `train`, or "pkg.module:function" for a function of yours that returns a Keras model.
             init: a folder with the pretrained backbone's files, in place of the model hub. With several
                 backbones, it holds a folder of each one's name.
             size: the side of the backbones' input. By default it is each one's own.

@@ -20,6 +20,7 @@ TELLTALE_TENSORS = {
     "dinov2-small": ("embeddings.position_embeddings", [1, 1370, 384]),
     "dinov2-base": ("embeddings.position_embeddings", [1, 1370, 768]),
     "siglip2-base": ("text_model.embeddings.token_embedding.weight", [256000, 768]),
+    "siglip2-large": ("text_model.embeddings.token_embedding.weight", [256000, 1024]),
     "resnet18": ("layer4.1.conv2.weight", [512, 512, 3, 3]),
 }
 

@@ -31,10 +31,10 @@ class VisionTransformer(Backbone):
     loses the remainder at the right and the bottom.
 
     Args:
-        model: "dinov2-small", "dinov2-base", "siglip2-base", or a hub id; `load_pretrained` reads it.
+        model: a short name, such as "dinov2-small" or "siglip2-base", or a hub id, for `load_pretrained`.
         config: the content of the model's `config.json`. By default, that of `model`.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from fewshot_tf.backbones import VisionTransformer
         >>> sizes = {"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
@@ -157,7 +157,7 @@ class VisionTransformer(Backbone):
 class DinoV2(VisionTransformer):
     """`VisionTransformer`, whose default is DINOv2-small.
 
-    Example:
+    Examples:
         >>> from fewshot_tf.backbones import DinoV2
         >>> DinoV2().architecture.width
         384
