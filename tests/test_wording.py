@@ -60,5 +60,5 @@ def test_an_audit_gives_no_all_clear_under_a_warning():
 def test_the_gallery_says_when_the_nearest_example_is_of_another_class(tmp_path, nearest, said):
     prediction = Prediction("1.jpg", "cat", 0.6, True, 0.5, (), "7.jpg", nearest)
     with gallery_file(tmp_path / "page.html") as add:
-        add(Answer(prediction, np.zeros((4, 4, 3), np.uint8), Example(nearest, "7.jpg", "", b"")))
+        add(Answer(prediction, np.zeros((4, 4, 3), np.uint8), Example(nearest, "7.jpg", "", b"thumbnail")))
     assert (f"another class: <b>{nearest}<" in (tmp_path / "page.html").read_text()) == said

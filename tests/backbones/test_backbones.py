@@ -10,7 +10,7 @@ from fewshot_tf import FewShotModel, UserError, make_config
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
 from fewshot_tf.backbones.resnet12 import drop_block
-from fewshot_tf.layers.conv_norm import ConvNorm
+from fewshot_tf.backbones.torch_weights import TorchWeights
 from fewshot_tf.methods.model_file import save_model
 from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.training.starting_weights import new_model
@@ -164,7 +164,7 @@ def test_missing_unused_and_misshapen_tensors_are_named(torch_file, change, mess
 
 
 def test_feats_resnet_12_keeps_feats_scaling_but_an_earlier_run_keeps_its_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(ConvNorm, "load_torch", lambda *_: None)
+    monkeypatch.setattr(TorchWeights, "fill", lambda *_: None)
     save_file({}, tmp_path / "w.safetensors")
     config = make_config(
         backbone="resnet12", method="protonet", size=16, ink=False, init=tmp_path / "w.safetensors"

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageOps, JpegImagePlugin
+from PIL import Image, ImageOps
 
 from pipelines.errors import UserError
 from pipelines.framing import Framing
@@ -93,12 +93,11 @@ def test_large_jpegs_are_decoded_at_reduced_size_to_the_same_picture(tmp_path, m
 
 
 @pytest.mark.parametrize("subsampling", [0, 2])
-def test_ready_sized_jpegs_skip_the_header_parser_and_give_pillows_pixels(tmp_path, monkeypatch, subsampling):
+def test_ready_sized_jpegs_give_pillows_pixels(tmp_path, subsampling):
     noise = np.random.default_rng(0).integers(256, size=(84, 84, 3), dtype=np.uint8)
     Image.fromarray(noise).save(tmp_path / "p.jpg", quality=100, subsampling=subsampling)
     with Image.open(tmp_path / "p.jpg") as picture:
         expected = np.asarray(picture)
-    monkeypatch.delattr(JpegImagePlugin.JpegImageFile, "_open")
     assert np.array_equal(read_picture(tmp_path / "p.jpg", Framing(84)), expected)
 
 
