@@ -1,6 +1,6 @@
 """The layers of a transformer. Tokens are float32 rows, `[count × tokens, width]`.
 
-Flat rows keep every projection one matrix product, which TensorFlow fuses with its bias and GELU.
+Flat rows keep every projection one matrix product.
 Products may be taken in bfloat16; the sum that runs through the blocks, and its norms, never are.
 """
 
@@ -44,7 +44,13 @@ def layer_norm(name: str, epsilon: float) -> keras.layers.LayerNormalization:
 def projected(layer: keras.layers.Dense, rows: tf.Tensor) -> tf.Tensor:
     """In the rows' dtype."""
     product = rows @ tf.cast(layer.kernel.value, rows.dtype)
-    return tf.nn.bias_add(product, tf.cast(layer.bias.value, rows.dtype)) if layer.use_bias else product
+    if not layer.use_bias:
+        return product
+    if rows.dtype != tf.float32:
+        return tf.nn.bias_add(product, tf.cast(layer.bias.value, rows.dtype))
+    # The reshapes keep TensorFlow from fusing the bias in: on AVX2 its fused product has half the speed.
+    apart = tf.nn.bias_add(tf.reshape(product, [1, -1, layer.units]), layer.bias.value)
+    return tf.reshape(apart, [-1, layer.units])
 
 
 def normalised(layer: keras.layers.LayerNormalization, rows: tf.Tensor) -> tf.Tensor:
