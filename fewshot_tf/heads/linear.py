@@ -51,13 +51,6 @@ class WeightedExamples:
     def ridge(self, penalty: float) -> LinearWeights:
         return self.uncentred(self.spread.solve(self.means * self.priors[..., None, :], penalty), self.priors)
 
-    def left_out_scores(self, penalty: float) -> Array:
-        """Each example's ridge scores had it been left out, `[count, classes]`."""
-        solved = self.spread.solve(self.xp.linalg.matrix_transpose(self.centred), penalty)
-        leverage = self.weights * (1 + self.xp.einsum("...nd,...dn->...n", self.centred, solved)[..., None])
-        fitted = self.ridge(penalty).scores(self.centred + self.mean)
-        return (fitted - leverage * self.targets) / self.xp.maximum(1 - leverage, 1e-9)
-
     def uncentred(self, kernel: Array, bias: Array) -> LinearWeights:
         """Weights for the centred features, as weights for the features themselves."""
         return LinearWeights(kernel, bias - (self.mean @ kernel)[..., 0, :])

@@ -9,7 +9,6 @@ from fewshot_tf.classifier.blocks import Block
 from fewshot_tf.classifier.decision import decide
 from fewshot_tf.classifier.distances import held_out_distances
 from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.heads import weighted
 from fewshot_tf.classifier.kernel_ridge import KernelRidge
 from fewshot_tf.classifier.learning import learn
 from fewshot_tf.classifier.name_weight import NameHead
@@ -40,18 +39,6 @@ def test_each_head_learns_unequal_classes_down_to_one_picture(head, counts):
     features, labels = drawn([50] * len(counts), seed=2)
     right = decide(rule, features, 0).likeliest.numpy() == labels
     assert report["head"]["name"] == head and np.bincount(labels, right).min() >= 40
-
-
-@pytest.mark.parametrize("count", [4, 40])
-def test_left_out_scores_equal_refitting_without_each(count):
-    features, labels = drawn([count] * 3)
-    examples = weighted(np.float64(features), labels)
-    penalty = np.diag([*[2 * examples.spread.mean_variance] * DIM, 0])
-    rows = np.c_[features, np.ones(len(labels))]
-    for place in (0, len(labels) - 1):
-        scaled = rows.T * examples.weights[:, 0] * (np.arange(len(labels)) != place)
-        kernel = np.linalg.solve(scaled @ rows + penalty, scaled @ examples.targets)
-        np.testing.assert_allclose(examples.left_out_scores(2)[place], rows[place] @ kernel, atol=1e-6)
 
 
 @pytest.mark.parametrize("most_in_float64", [3000, 0])
