@@ -29,6 +29,7 @@ import fewshot_tf  # before TensorFlow, whose settings it makes
 import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
+from fewshot_tf.backbones.precision import has_fast_bfloat16
 from fewshot_tf.backbones.pretrained.architecture import reads_text
 from fewshot_tf.backbones.pretrained.hub import Checkpoint, find_checkpoint, folder_checkpoint
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts, token_numbers
@@ -108,7 +109,7 @@ def compare(name: str, pictures: np.ndarray, rounds: int) -> None:
         print(f"{name}: largest difference in a text's unit vector {gap:.1e}")
         theirs = theirs.vision_model
     exact = torch_embed(theirs, pictures)
-    for precision in ("float32", "bfloat16") if rounds else ("float32",):
+    for precision in ("float32", "bfloat16") if rounds and has_fast_bfloat16([]) else ("float32",):
         embed = tf.function(partial(ours.pooled_output, precision=precision), autograph=False)
         model = copy.deepcopy(theirs).to(getattr(torch, precision))
         line = f"{name}, {precision}: largest difference {np.abs(embed(pictures) - exact).max():.1e}"

@@ -32,11 +32,17 @@ def decide(rule: Rule, represented: tf.Tensor, strictness: float) -> Decision:
         cosines = tf.reduce_sum(rows * tf.gather(rule.prototypes, likeliest), axis=1)
         familiarities = cosines * (3 + confidences) / 4
     elif isinstance(rule, DecisionRule):
-        squares = tf.math.squared_difference(rows, tf.gather(rule.prototypes, likeliest))
-        distances = tf.reduce_sum(squares, axis=1) * tf.gather(rule.factors, likeliest)
-        familiarities = familiarity(distances, confidences)
+        familiarities = familiarity(_distances(rule, rows, likeliest), confidences)
     known = familiarities >= rule.spread.threshold(strictness)
     return Decision(probabilities, likeliest, confidences, familiarities, known)
+
+
+def _distances(rule: DecisionRule, rows: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+    differences = rows - tf.gather(rule.prototypes, classes)
+    squares = tf.reduce_sum(tf.square(differences), axis=1)
+    if rule.usual_axes.size:
+        squares -= tf.reduce_sum(tf.square(tf.matmul(differences, rule.usual_axes)), axis=1)
+    return tf.maximum(squares, 0.0) * tf.gather(rule.factors, classes)
 
 
 def standard_rows(rule: Rule, represented: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from fewshot_tf.classifier.blocks import Block, StandardBlocks, prior_weights, weigh_blocks
 from fewshot_tf.classifier.distances import held_out_distances, size_factors
-from fewshot_tf.classifier.familiarity import familiarity, spread_of
+from fewshot_tf.classifier.familiarity import Spread, familiarity, spread_of
 from fewshot_tf.classifier.head_search import ScoredHead, closed_form_ridge, cross_validated
 from fewshot_tf.classifier.heads import HeadChoice
 from fewshot_tf.classifier.kernel_ridge import MOST_IN_FLOAT64, KernelRidge, members
@@ -16,6 +16,7 @@ from fewshot_tf.classifier.label_quality import LabelQuality, judge_labels
 from fewshot_tf.classifier.name_weight import NameHead, weigh_names
 from fewshot_tf.classifier.rules import DecisionRule
 from fewshot_tf.classifier.settings import AUTO, LEAST_TO_ESTIMATE, PENALTIES
+from fewshot_tf.classifier.usual_variation import UsualVariation
 from fewshot_tf.classifier.validation import (
     Trial,
     WithSupport,
@@ -92,8 +93,13 @@ def learn(
             )
         bar.update()
         distances = held_out_distances(gram, labels, trust, units)
+        variation = UsualVariation(gram, labels, trust, units)
         del gram
-        rule, trial, name_weight = _calibrated(standard, labels, trust, scored, held_out, distances, names)
+        rule, trial, name_weight = _calibrated(standard, labels, trust, scored, held_out, names)
+        if trial and can_estimate:
+            rule = _with_held_out_spread(rule, standard, variation, distances, held_out, trial)
+        else:
+            rule = rule._replace(spread=_spread_between_classes(distances, labels))
         bar.update()
     return HeadFit(
         rule,
@@ -148,10 +154,9 @@ def _calibrated(
     trust: np.ndarray,
     scored: ScoredHead,
     held_out: np.ndarray,
-    distances: np.ndarray,
     names: NameHead | None,
 ) -> tuple[DecisionRule, Trial | None, float]:
-    """The rule, how it does on held-out examples, and the names' weight in it."""
+    """The rule, which calls nothing unknown yet; how it does on held-out examples; and the names' weight."""
     choice, (kernel, bias), scores = scored.choice, scored.linear, scored.scores[held_out]
     scales, truth = standard.scales(choice.weights), labels[held_out]
     prototypes = (
@@ -180,17 +185,31 @@ def _calibrated(
     if trial and can_estimate:
         kernel *= trial.scale
         bias *= trial.scale
-    familiarities = _familiarities(distances, labels, held_out, trial if can_estimate else None)
     factors = np.asarray(size_factors(labels, trust), np.float32)
-    rule = DecisionRule(standard.mean, scales, kernel, bias, prototypes, factors, spread_of(familiarities))
+    rule = DecisionRule(standard.mean, scales, kernel, bias, prototypes, kernel[:, :0], factors, Spread())
     return rule, trial, name_weight
 
 
-def _familiarities(
-    distances: np.ndarray, labels: np.ndarray, held_out: np.ndarray, trial: Trial | None
-) -> np.ndarray:
+def _with_held_out_spread(
+    rule: DecisionRule,
+    standard: StandardBlocks,
+    variation: UsualVariation,
+    distances: np.ndarray,
+    held_out: np.ndarray,
+    trial: Trial,
+) -> DecisionRule:
+    """Distances lose their usual part, and regain their size, so that the confidence's share stays."""
+    whole = distances[held_out, trial.predicted]
+    unusual = np.maximum(whole - variation.held_out_parts(np.flatnonzero(held_out), trial.predicted), 0)
+    gain = np.float32((np.median(whole) + 1e-6) / (np.median(unusual) + 1e-6))
+    return rule._replace(
+        usual_axes=variation.axes(standard, rule.scales),
+        factors=gain * rule.factors,
+        spread=spread_of(familiarity(gain * unusual, trial.confidences)),
+    )
+
+
+def _spread_between_classes(distances: np.ndarray, labels: np.ndarray) -> Spread:
     """With too few held out, all that is known is that a class's pictures are nearer to it than others'."""
-    if trial:
-        return familiarity(distances[held_out, trial.predicted], trial.confidences)
     is_own = np.arange(distances.shape[1]) == labels[:, None]
-    return familiarity(np.where(is_own, np.inf, distances).min(axis=1), 1 / distances.shape[1])
+    return spread_of(familiarity(np.where(is_own, np.inf, distances).min(axis=1), 1 / distances.shape[1]))

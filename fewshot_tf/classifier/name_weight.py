@@ -35,7 +35,7 @@ def rule_of_names(names: NameHead) -> DecisionRule:
     kernel, zeros = np.zeros((columns, classes), np.float32), np.zeros(classes, np.float32)
     kernel[names.span] = names.kernel
     ones = np.ones(columns, np.float32)
-    return DecisionRule(0 * ones, ones, kernel, zeros, 0 * kernel.T, zeros, Spread())
+    return DecisionRule(0 * ones, ones, kernel, zeros, 0 * kernel.T, kernel[:, :0], zeros, Spread())
 
 
 def weigh_names(

@@ -16,6 +16,8 @@ class DecisionRule(NamedTuple):
     bias: np.ndarray
     prototypes: np.ndarray
     """The classes' mean rows."""
+    usual_axes: np.ndarray
+    """`[dim, axes]`, along which a difference from a prototype counts for less."""
     factors: np.ndarray
     """For the squared distance to each prototype."""
     spread: Spread

@@ -102,6 +102,20 @@ def test_unknown_keeps_its_rate_whatever_the_features_spread(spread):
         assert np.mean(~decide(rule, features, rate).known.numpy()) == pytest.approx(rate, rel=0.5)
 
 
+def test_a_large_change_of_the_usual_kind_is_known_and_a_smaller_new_one_is_not():
+    random, (light, novelty) = np.random.default_rng(4), unit(CENTRES[-2:])
+
+    def lit(features):
+        return np.float32(features + random.normal(0, 0.5, (len(features), 1)) * light)
+
+    features, labels = drawn([12] * 8, spread=0.2)
+    rule, _ = fitted(lit(features), labels)
+    new, _ = drawn([50] * 8, spread=0.2, seed=2)
+    assert decide(rule, lit(new), 0.05).known.numpy().mean() > 0.9
+    assert decide(rule, np.float32(new + 0.5 * light), 0.05).known.numpy().mean() > 0.9
+    assert decide(rule, np.float32(new + 0.3 * novelty), 0.05).known.numpy().mean() < 0.1
+
+
 def test_examples_that_the_backbone_was_trained_on_judge_nothing():
     features, labels = drawn([10] * 4)
     assert fitted(features, labels, untouched=np.arange(40) % 2 == 0)[1]["held_out"] == 20
