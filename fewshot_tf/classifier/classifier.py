@@ -249,7 +249,7 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").predict_proba(["new.jpg"]).shape
             (1, 2)
         """
-        return self._fitted.probabilities(self.embed(pictures))
+        return self._fitted.decide_many(self.embed(pictures))[0]
 
     def embed(self, pictures: Pictures) -> np.ndarray:
         """The backbone's features, as the command `embed` writes them.
@@ -285,7 +285,7 @@ class Classifier:
         if strangers := sorted({one.label for one in tests} - set(self._fitted.class_numbers)):
             log.warning("These are no classes of the classifier, and count as wrong: %s.", some_of(strangers))
         features = self._fitted.encoder.embed_all([one.named for one in tests])
-        return float(np.mean(self._fitted.probabilities(features).argmax(axis=1) == truth))
+        return float(np.mean(self._fitted.decide_many(features)[0].argmax(axis=1) == truth))
 
     def add(
         self, examples: Examples, labels: Labels = None, *, skip_unreadable: bool = False

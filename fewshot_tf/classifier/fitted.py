@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.classifier.assessment import assess, unassessed
+from fewshot_tf.classifier.bulk_decision import probabilities_and_familiarities
 from fewshot_tf.classifier.decision import Decision, decide, served_outputs, standard_rows
 from fewshot_tf.classifier.encoder import Encoder
 from fewshot_tf.classifier.examples import Example
@@ -21,7 +22,7 @@ from fewshot_tf.classifier.names import ClassNames
 from fewshot_tf.classifier.one_class import learn_one_class, one_class_warnings
 from fewshot_tf.classifier.prediction import RUNNERS_UP, Answer, Prediction, shown_labels
 from fewshot_tf.classifier.representation import Representation
-from fewshot_tf.classifier.rules import OneClassRule, Rule, rule_from_stored, stored_rule
+from fewshot_tf.classifier.rules import DecisionRule, OneClassRule, Rule, rule_from_stored, stored_rule
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.errors import UserError, some_of
 
@@ -156,10 +157,16 @@ class Fitted:
     def decide(self, features: tf.Tensor, strictness: float) -> Decision:
         return decide(self.rule, self.represent(features), strictness)
 
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """`decide`'s, for any number of pictures."""
-        parts = np.array_split(features, len(features) // ROWS_AT_ONCE + 1)
-        return np.concatenate([self.decide(part, 0.0).probabilities for part in parts])
+    def decide_many(self, features: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`decide`'s probabilities and familiarities, for an array or a list of any number of rows."""
+        if self.encoder.layered and isinstance(self.rule, DecisionRule):
+            return probabilities_and_familiarities(self.rule, features)
+        starts = range(0, len(features) or 1, ROWS_AT_ONCE)
+        parts = [self.decide(np.asarray(features[n : n + ROWS_AT_ONCE]), 0.0) for n in starts]
+        probabilities, familiarities = zip(
+            *((one.probabilities, one.familiarities) for one in parts), strict=True
+        )
+        return np.concatenate(probabilities), np.concatenate(familiarities)
 
     def served(self, features: tf.Tensor, strictness: float) -> dict[str, tf.Tensor]:
         return served_outputs(self.decide(features, strictness), self.classes)

@@ -12,8 +12,6 @@ from fewshot_tf.labelling.selection import pick
 if TYPE_CHECKING:
     from fewshot_tf.classifier.fitted import Fitted
 
-NUMBERS_AT_ONCE = 2**20  # so that deciding's intermediate arrays stay in the processor's cache
-
 
 class Guess(NamedTuple):
     label: str
@@ -34,17 +32,15 @@ Guesses = Mapping[HeapPicture, Guess]
 
 
 def guess(fitted: "Fitted", pictures: Sequence[HeapPicture]) -> dict[HeapPicture, Guess]:
-    guesses: dict[HeapPicture, Guess] = {}
-    step = max(1, NUMBERS_AT_ONCE // fitted.encoder.model.dim)
-    for start in range(0, len(pictures), step):
-        some = pictures[start : start + step]
-        decision = fitted.decide(np.array([picture.features for picture in some]), DEFAULT_STRICTNESS)
-        shares = np.pad(decision.probabilities, [(0, 0), (0, 1)])  # a lone class has no runner-up
-        runner_up, top = np.partition(shares, -2, axis=1)[:, -2:].T
-        labels = [fitted.own_classes[number] for number in np.asarray(decision.likeliest)]
-        columns = (top, decision.known, decision.familiarities, top - runner_up)
-        guesses.update(zip(some, map(Guess, labels, *(np.asarray(c).tolist() for c in columns)), strict=True))
-    return guesses
+    if not pictures:
+        return {}
+    shares, familiarities = fitted.decide_many([picture.features for picture in pictures])
+    labels = [fitted.own_classes[number] for number in shares.argmax(axis=1)]
+    # A lone class has no runner-up.
+    runner_up, top = np.partition(np.pad(shares, [(0, 0), (0, 1)]), -2, axis=1)[:, -2:].T
+    known = familiarities >= fitted.rule.spread.threshold(DEFAULT_STRICTNESS)
+    columns = (column.tolist() for column in (top, known, familiarities, top - runner_up))
+    return dict(zip(pictures, map(Guess, labels, *columns), strict=True))
 
 
 def suggestions(

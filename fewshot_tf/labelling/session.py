@@ -31,8 +31,8 @@ class Session:
     def __init__(self, heap: Heap, journal: Journal, finishing: Finishing, backbone: str) -> None:
         self.heap, self.journal, self.finishing, self.backbone = heap, journal, finishing, backbone
         self.encoder: Encoder | None = None
-        self.fit, self.fitted_steps = NO_FIT, -1
-        """The fit is up to date once `fitted_steps` equals the labels' `steps`."""
+        self.fit, self.fitted_steps, self.fitted_pictures = NO_FIT, -1, 0
+        """The fit, with the labels' `steps` and the number of embedded pictures that it has seen."""
         self.advice: str | None = None
         self.version = 0
         """It changes with everything that a page shows."""
@@ -125,8 +125,8 @@ class Session:
                 self._stale.clear()
                 with self.writing:
                     steps, given = self.journal.labels.steps, self.journal.labels.given
-                self.fit = refit(self.fit, self.encoder, self.heap.embedded, given, self._head)
-                self.fitted_steps = steps
+                self.fit = refit(self.fit, self.encoder, embedded := self.heap.embedded, given, self._head)
+                self.fitted_steps, self.fitted_pictures = steps, len(embedded)
                 self.announce()
         except Exception as error:
             self._failure = error

@@ -27,13 +27,17 @@ class Snapshot:
             labels = session.journal.labels
             self.given, self.classes, self.steps = labels.given, labels.classes, labels.steps
             self.last = {"undo": labels.done[-1:], "redo": labels.undone[-1:]}
-        self.is_fitting = session.encoder is not None and session.fitted_steps != self.steps
+        self.waiting = sum(picture.is_waiting for picture in session.heap.pictures.values())
+        # While pictures are being embedded, the fit is always a batch behind, and nothing should wait for it.
+        lacks_pictures = not self.waiting and session.fitted_pictures != len(session.heap.embedded)
+        self.is_fitting = session.encoder is not None and (
+            session.fitted_steps != self.steps or lacks_pictures
+        )
         self.fit, self.pictures = session.fit, session.heap.pictures
 
     def summary(self) -> dict[str, Any]:
         session, report = self.session, self.fit.fitted.report if self.fit.fitted else {}
         counts = Counter(self._place_of(picture) for picture in self.pictures.values())
-        waiting = sum(picture.is_waiting for picture in self.pictures.values())
         labelled = sum(count for (kind, _), count in counts.items() if kind in ("given", "none"))
         return {
             "version": self.version,
@@ -43,8 +47,8 @@ class Snapshot:
             "labelled": labelled,
             "absent": len(self.given) - labelled,
             "loading": session.encoder is None,
-            "waiting": waiting,
-            "seconds": session.heap.seconds_for(waiting),
+            "waiting": self.waiting,
+            "seconds": session.heap.seconds_for(self.waiting),
             "fitting": self.is_fitting,
             "guessing": bool(report),
             "accuracy": report.get("accuracy"),

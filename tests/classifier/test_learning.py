@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fewshot_tf.classifier import bulk_decision
 from fewshot_tf.classifier.accuracy import wilson_interval
 from fewshot_tf.classifier.assessment import assess
 from fewshot_tf.classifier.blocks import Block
@@ -114,6 +115,16 @@ def test_a_large_change_of_the_usual_kind_is_known_and_a_smaller_new_one_is_not(
     assert decide(rule, lit(new), 0.05).known.numpy().mean() > 0.9
     assert decide(rule, np.float32(new + 0.5 * light), 0.05).known.numpy().mean() > 0.9
     assert decide(rule, np.float32(new + 0.3 * novelty), 0.05).known.numpy().mean() < 0.1
+
+
+@pytest.mark.parametrize("counts", [[1, 1], [8] * 5])
+def test_deciding_in_bulk_gives_the_same_answers(counts, monkeypatch):
+    monkeypatch.setattr(bulk_decision, "NUMBERS_AT_ONCE", 7 * DIM)
+    (rule, _), (features, _) = fitted(*drawn(counts, spread=2)), drawn([3] * 8, seed=2)
+    probabilities, familiarities = bulk_decision.probabilities_and_familiarities(rule, list(features))
+    expected = decide(rule, features, 0)
+    np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-5)
+    np.testing.assert_allclose(familiarities, expected.familiarities, atol=1e-5)
 
 
 def test_examples_that_the_backbone_was_trained_on_judge_nothing():
