@@ -9,19 +9,17 @@ from fewshot_tf.cli.import_flag import add_import_flag
 
 OPTIONS = ("backbone", "init", "size", "crop", "tiles", "precision")
 BACKBONES_HELP = (
-    f"one, or several with commas. The default, {DEFAULT_BACKBONE}, downloads 1.6 GB once. Also: "
-    "siglip2-base, "
-    "dinov2-small (88 MB; the quick one), dinov2-base, resnet18, the hub id or folder of a DINOv2, SigLIP or "
-    "ViT, a run folder from `train`, or pkg.module:function"
+    "one, or several with commas. With each are its download, its time beside the default's, and its "
+    f"accuracy on four sets of five examples a class. {DEFAULT_BACKBONE}, the default: 1.6 GB, 91%%. "
+    "siglip2-large,dinov2-small: 3.6 GB, 3.5 times the time, 91%%, and 4 points more on 81 groceries. "
+    "siglip2-base: 1.5 GB, 0.75 of the time, 91%%. dinov2-small, the quick one: 88 MB, a quarter of the time "
+    "(more on large photos), 82%%. Also dinov2-base (346 MB, 0.9 of the time), resnet18 (47 MB), the hub id "
+    "or folder of a DINOv2, SigLIP or ViT, a run folder from `train`, or pkg.module:function"
 )
 
 
 def add_backbone_flags(parser: Parser) -> None:
-    parser.add_argument(
-        "--backbone",
-        metavar="B",
-        help=BACKBONES_HELP,
-    )
+    parser.add_argument("--backbone", metavar="B", help=BACKBONES_HELP)
     add_framing_flags(parser)
 
 
