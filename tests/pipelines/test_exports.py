@@ -170,6 +170,15 @@ def test_label_studio(tmp_path, name, text):
     [
         ([label_studio_task("a.jpg", ["cat", "dog"])], "task 1 has several classes"),
         ([{"image": "a.jpg", "label": [{"x": 1, "rectanglelabels": ["cat"]}], "lead_time": 1}], "regions"),
+        (
+            [
+                {
+                    "data": {"image": "a.jpg"},
+                    "annotations": [{"result": [{"from_name": None, "value": {"x": 1}}]}],
+                }
+            ],
+            "regions",
+        ),
         ({"images": []}, "not a JSON list of tasks"),
     ],
 )

@@ -52,7 +52,7 @@ def _records(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
         answers = [result for result in results if "choices" in result.get("value", {})] or results
         yield {
             **task["data"],
-            **{answer.get("from_name", "choice"): answer.get("value") for answer in answers},
+            **{str(answer.get("from_name") or "choice"): answer.get("value") for answer in answers},
             "annotation_id": annotation.get("id"),
         }
 
