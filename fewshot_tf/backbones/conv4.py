@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Backbone, Shape
 from fewshot_tf.backbones.torch_weights import TorchWeights
+from fewshot_tf.kernels import operations
 from fewshot_tf.layers.conv_norm import ConvNorm
 
 
@@ -33,6 +34,11 @@ class Conv4(Backbone):
             channels = block.filters
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
+        widths = (block.filters for block in self.blocks)
+        if operations.fits(inputs, *widths) and operations.are_even_pictures(inputs):
+            for block in self.blocks:
+                inputs = block.pooled(inputs, training)
+            return inputs.finished()
         for block in self.blocks:
             # Pooling first gives the same values, and leaves ReLU a quarter of the data.
             inputs = tf.nn.relu(tf.nn.max_pool2d(block(inputs, training=training), 2, 2, "VALID"))

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from fewshot_tf.heads import head_class
 from fewshot_tf.heads.head import Head
+from fewshot_tf.kernels.library import own_kernels
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.runs.defaults import default_temperature
 from pipelines.episode import Draw, Episode, EpisodeShape, Table, of_any_size
@@ -43,7 +44,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def model_predictor(model: FewShotModel) -> Predict:
-    return _checked(model.head, compiled(lambda episode: model(episode).logits))
+    def logits(episode: Episode) -> tf.Tensor:
+        with own_kernels(model.suits_own_kernels):
+            return model(episode).logits
+
+    return _checked(model.head, compiled(logits))
 
 
 def head_predictor(name: str, model: FewShotModel, shot: int) -> Predict:

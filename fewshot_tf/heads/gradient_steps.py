@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from fewshot_tf.heads.head import Head
+from fewshot_tf.kernels.library import are_allowed, own_kernels
 from fewshot_tf.layers import geometry
 from pipelines.episode import Episode
 
@@ -74,17 +75,17 @@ class Maml(Anil):
 
     reads = "pictures"
 
-    def call(self, episode: Episode, *, embedding: Any) -> tf.Tensor:  # type: ignore[override]
+    def call(self, episode: Episode, *, embedding: Any, training: bool = False) -> tf.Tensor:  # type: ignore[override]
         if not hasattr(self, "_is_adapted"):  # settled once, so that freezing the backbone changes no answer
             self._is_adapted = tuple(weight.trainable for weight in embedding.backbone.weights)
         scores = geometry.each_view(
-            lambda support, labels, query: self._adapted_scores(embedding, support, labels, query),
+            lambda support, labels, query: self._adapted_scores(embedding, support, labels, query, training),
             *(episode.support, episode.support_labels, episode.query),
         )
         return self.as_logits(scores, episode)
 
     def _adapted_scores(
-        self, embedding: Any, support: tf.Tensor, labels: tf.Tensor, query: tf.Tensor
+        self, embedding: Any, support: tf.Tensor, labels: tf.Tensor, query: tf.Tensor, training: bool
     ) -> tf.Tensor:
         weights = [
             w for w, adapts in zip(embedding.backbone.weights, self._is_adapted, strict=True) if adapts
@@ -99,8 +100,9 @@ class Maml(Anil):
         vectors = features(support, values)
         errors = _errors(tf.zeros_like(labels), labels)
         layer = self.stepped(0.0, tf.matmul(vectors, errors, transpose_a=True))
+        takes_kernels = are_allowed() and not (training and self.second_order)
         for _ in range(self.steps - 1):
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
+            with tf.GradientTape(watch_accessed_variables=False) as tape, own_kernels(takes_kernels):
                 tape.watch([layer, *values])
                 logits = features(support, values) @ layer
             gradients = tape.gradient(logits, [layer, *values], _errors(logits, labels), "zero")

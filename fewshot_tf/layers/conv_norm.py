@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fewshot_tf.kernels import operations
 from fewshot_tf.layers import patch_statistics
 from fewshot_tf.layers.saveable import SaveableLayer
 
@@ -56,12 +57,37 @@ class ConvNorm(SaveableLayer):
             outputs, mean, variance = self._normalise_fused(self._convolve(inputs, self.kernel.value))
         else:
             outputs, mean, variance = self._normalise_synchronised(self._convolve(inputs, self.kernel.value))
-        self.moving_mean.assign(MOMENTUM * self.moving_mean + (1 - MOMENTUM) * mean)
-        self.moving_variance.assign(MOMENTUM * self.moving_variance + (1 - MOMENTUM) * variance)
+        self._remember(mean, variance)
         return outputs
 
+    def pooled(self, inputs: "tf.Tensor | operations.Pooled", training: bool) -> operations.Pooled:
+        """`call` and 2×2 max-pooling in our own kernels, on pictures or on the block before."""
+        # Pooling comes before the scale, so a filter whose scale is negative is turned over first.
+        sign = tf.where(self.gamma.value < 0, -1.0, 1.0)
+        kernel, is_training = self.kernel * sign, training and self.trainable
+        if isinstance(inputs, operations.Pooled):
+            maps, mean, variance = operations.block(*inputs, kernel)
+            inputs = inputs.maps
+        else:
+            maps = operations.first_block(inputs, kernel)
+            mean, variance = operations.first_statistics(inputs, kernel) if is_training else (None, None)
+        if is_training:
+            own_mean, mean = sign * mean, _over_replicas(sign * mean)
+            variance = _over_replicas(variance + tf.square(own_mean - mean))
+            self._remember(mean, _unbiased(variance, inputs))
+        else:
+            mean, variance = self.moving_mean, self.moving_variance
+        scale = self._scale(variance)
+        return operations.Pooled(maps, sign * scale, self.beta - mean * scale)
+
+    def _remember(self, mean: tf.Tensor, variance: tf.Tensor) -> None:
+        self.moving_mean.assign(MOMENTUM * self.moving_mean + (1 - MOMENTUM) * mean)
+        self.moving_variance.assign(MOMENTUM * self.moving_variance + (1 - MOMENTUM) * variance)
+
     def _convolve(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        # Winograd's transform is quicker in float32, but its rounding parts two replicas from one device.
+        is_plain = (self.kernel_size, self.stride, self.padded) == (3, 1, True)
+        if is_plain and operations.fits(inputs, *kernel.shape[2:]):
+            return operations.convolve(inputs, tf.convert_to_tensor(kernel))
         # With a stride, TensorFlow's "SAME" pads one side more than the other; PyTorch pads evenly.
         margin = [self.kernel_size // 2] * 2
         padding = "SAME" if self.stride == 1 else [[0, 0], margin, margin, [0, 0]]

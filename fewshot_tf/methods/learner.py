@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fewshot_tf.kernels.library import own_kernels
 from fewshot_tf.layers.saveable import is_ours
 from pipelines.errors import UserError
 
@@ -30,6 +31,12 @@ class Learner(keras.Model):
     def logged(self) -> Iterable[str]:
         """The names of the figures that it passes to `log`."""
         return ["accuracy"]
+
+    @property
+    def suits_own_kernels(self) -> bool:
+        """No user's code handles the pictures, where it could ask for derivatives that the kernels lack."""
+        readers = [part for part in self.parts().values() if getattr(part, "reads", "") == "pictures"]
+        return all(is_ours(type(own)) for own in (self, self.backbone, *readers))
 
     def compile(
         self,
@@ -100,7 +107,8 @@ class Learner(keras.Model):
         step = tf.cast((groups[0][0] if groups else self.optimizer).iterations, tf.int64)
         stream = step * replica.num_replicas_in_sync + tf.cast(replica.replica_id_in_sync_group, tf.int64)
         with tf.GradientTape() as tape:
-            y_pred = self.forward(x, tf.stack([tf.constant(self._state.seed, tf.int64), stream]))
+            with own_kernels(self.suits_own_kernels):
+                y_pred = self.forward(x, tf.stack([tf.constant(self._state.seed, tf.int64), stream]))
             loss = self.compute_loss(x, y, y_pred, sample_weight, training=True)
         groups = self._groups()  # the first call may have built it
         all_gradients = tape.gradient(loss, [weights for _, weights in groups])

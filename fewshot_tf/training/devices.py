@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.backbones.precision import has_fast_bfloat16
+from fewshot_tf.kernels.library import are_available
 from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.strategy import choose_strategy
 from fewshot_tf.training.worker_group import WorkerGroup
@@ -20,6 +22,7 @@ class Devices:
     xla: bool
     workers: WorkerGroup
     names: str
+    own_kernels: bool
 
     @property
     def replicas(self) -> int:
@@ -35,7 +38,9 @@ class Devices:
                 )
 
 
-def choose_devices(precision: str = "auto", xla: str = "auto", cpu_devices: int = 0) -> Devices:
+def choose_devices(
+    precision: str = "auto", xla: str = "auto", cpu_devices: int = 0, backbone: str = "conv4-64"
+) -> Devices:
     """Every GPU of every worker, or their CPUs. Call it before TensorFlow first computes."""
     strategy = choose_strategy(cpu_devices)
     gpus = [] if cpu_devices else tf.config.list_physical_devices("GPU")
@@ -47,8 +52,11 @@ def choose_devices(precision: str = "auto", xla: str = "auto", cpu_devices: int 
     if xla == "on" and strategy.num_replicas_in_sync > 1:
         raise UserError('XLA cannot compile the exchange between several devices. Drop `xla="on"`.')
     details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
-    if precision == "auto":
-        precision = "bfloat16" if has_fast_bfloat16(details) else "float32"
     compiles = xla == "on" or (xla == "auto" and len(gpus) == strategy.num_replicas_in_sync == 1)
+    own_kernels = (
+        backbone in BACKBONES and not (BACKBONES[backbone].pretrained or compiles) and are_available()
+    )
+    if precision == "auto":
+        precision = "bfloat16" if has_fast_bfloat16(details, own_kernels) else "float32"
     names = ", ".join(own.get("device_name", "a GPU") for own in details) or "the CPU"
-    return Devices(strategy, precision, compiles, WorkerGroup(strategy, read_cluster()), names)
+    return Devices(strategy, precision, compiles, WorkerGroup(strategy, read_cluster()), names, own_kernels)
