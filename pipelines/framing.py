@@ -25,6 +25,11 @@ class Framing:
         """The input's rows and columns."""
         return self.size, self.size
 
+    @property
+    def short_side(self) -> int:
+        """Of the smallest picture that need not be enlarged."""
+        return round(self.size / self.crop)
+
     def apply(self, picture: Image.Image) -> np.ndarray:
         """An RGB picture as uint8 `[rows, columns, 3]`."""
         if picture.size != self.shape[::-1]:

@@ -31,4 +31,4 @@ def side_if_small(source: Source, framing: Framing) -> int | None:
         with contextlib.suppress(UserError):  # writing the records names every unreadable file
             sides.append(picture.read(_Measuring(framing.size, framing.crop)).item())
     side = statistics.median_low(sides) if sides else None
-    return side if side and side < round(framing.size / framing.crop) else None
+    return side if side and side < framing.short_side else None

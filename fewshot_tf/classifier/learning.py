@@ -76,10 +76,11 @@ def learn(
         units = held_out_units(labels, groups)
         held_out = (np.bincount(labels)[labels] > 1) & (True if untouched is None else untouched)
         can_estimate = held_out.sum() >= LEAST_TO_ESTIMATE
+        sample = independent_sample(labels, units)
         if isinstance(head, HeadChoice):
             ridge_choice = head._replace(weights=head.weights or prior_weights(standard.blocks).tolist())
         else:
-            weights, penalty = weigh_blocks(standard, labels, independent_sample(labels, units))
+            weights, penalty = weigh_blocks(standard, labels, sample)
             ridge_choice = HeadChoice("ridge", penalty, weights=weights.tolist())
         bar.update()
         gram = standard.gram(ridge_choice.weights)
@@ -93,7 +94,7 @@ def learn(
             )
         bar.update()
         distances = held_out_distances(gram, labels, trust, units)
-        variation = UsualVariation(gram, labels, trust, units)
+        variation = UsualVariation(gram, labels, trust, units, sample)
         del gram
         rule, trial, name_weight = _calibrated(standard, labels, trust, scored, held_out, names)
         if trial and can_estimate:

@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 
 from fewshot_tf.classifier.blocks import LEAST_VARIANCE, StandardBlocks
 from fewshot_tf.classifier.distances import held_out_distances
-from fewshot_tf.classifier.validation import NEVER_HELD_OUT, assign_folds, independent_sample
+from fewshot_tf.classifier.validation import NEVER_HELD_OUT, assign_folds
 
 MOST_AXES, LEAST_TRUST = 32, 0.5
 
@@ -17,9 +17,10 @@ MOST_AXES, LEAST_TRUST = 32, 0.5
 class UsualVariation:
     """Learnt from a bounded sample of the trusted examples. `gram` holds the weighted rows' products."""
 
-    def __init__(self, gram: np.ndarray, labels: np.ndarray, trust: np.ndarray, units: np.ndarray) -> None:
+    def __init__(
+        self, gram: np.ndarray, labels: np.ndarray, trust: np.ndarray, units: np.ndarray, sample: np.ndarray
+    ) -> None:
         self.labels, self.trust, self.units = labels, trust, units
-        sample = independent_sample(labels, units)
         self.sample = sample[trust[sample] >= LEAST_TRUST]
         self.products = gram[:, self.sample]
 

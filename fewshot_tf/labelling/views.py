@@ -27,18 +27,17 @@ class Snapshot:
             labels = session.journal.labels
             self.given, self.classes, self.steps = labels.given, labels.classes, labels.steps
             self.last = {"undo": labels.done[-1:], "redo": labels.undone[-1:]}
-        self.waiting = sum(picture.is_waiting for picture in session.heap.pictures.values())
-        # While pictures are being embedded, the fit is always a batch behind, and nothing should wait for it.
-        lacks_pictures = not self.waiting and session.fitted_pictures != len(session.heap.embedded)
-        self.is_fitting = session.encoder is not None and (
-            session.fitted_steps != self.steps or lacks_pictures
-        )
+        # Before the fit itself, so that an old fit is never taken for a finished one.
+        self.fitted_steps, self.fitted_pictures = session.fitted_steps, session.fitted_pictures
         self.fit, self.pictures = session.fit, session.heap.pictures
 
     def summary(self) -> dict[str, Any]:
         session, report = self.session, self.fit.fitted.report if self.fit.fitted else {}
         counts = Counter(self._place_of(picture) for picture in self.pictures.values())
         labelled = sum(count for (kind, _), count in counts.items() if kind in ("given", "none"))
+        waiting = sum(picture.is_waiting for picture in self.pictures.values())
+        # While pictures are being embedded, the fit is always a batch behind, and nothing should wait for it.
+        lacks_pictures = not waiting and self.fitted_pictures != len(session.heap.embedded)
         return {
             "version": self.version,
             "heap": portable(session.heap.folder.resolve().name),
@@ -47,9 +46,9 @@ class Snapshot:
             "labelled": labelled,
             "absent": len(self.given) - labelled,
             "loading": session.encoder is None,
-            "waiting": self.waiting,
-            "seconds": session.heap.seconds_for(self.waiting),
-            "fitting": self.is_fitting,
+            "waiting": waiting,
+            "seconds": session.heap.seconds_for(waiting),
+            "fitting": session.encoder is not None and (self.fitted_steps != self.steps or lacks_pictures),
             "guessing": bool(report),
             "accuracy": report.get("accuracy"),
             "interval": report.get("interval"),
