@@ -18,7 +18,7 @@ from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.reports.tables import TextTable, as_plain_text
 from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.folder import records_for
-from fewshot_tf.training.run import refuse_missing_init
+from fewshot_tf.runs.shipped_weights import refuse_missing_init
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
 from tuning.search import DEFAULT_TRIALS, STRATEGIES, Search
@@ -61,7 +61,8 @@ def _tune(arguments: argparse.Namespace) -> None:
         raise UserError(f"Set all of {', '.join(CHIEF_VARIABLES)}, or none.")
     budget = {name: getattr(arguments, name) for name in ("strategy", "trials", "sweeps")}
     search = Search(given_settings(arguments), space, arguments.out.expanduser(), **budget)
-    refuse_missing_init(config := search.config())
+    config = search.config()
+    refuse_missing_init(config.init)
     make_samplers(config, records := records_for(config))
     search.record_or_compare(records.digest)
     from tuning.tuner import run_search

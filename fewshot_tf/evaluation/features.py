@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fewshot_tf.kernels.library import own_kernels
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.episode import Draw, Table
 from pipelines.errors import UserError
@@ -94,7 +95,10 @@ class Embedder:
 
     def _features(self, numbers: np.ndarray, pictures: Table | None) -> np.ndarray:
         values = np.empty((len(numbers), self._graph.dim), np.float32)
-        with progress_bar("Embedding", len(numbers), "picture") as bar:
+        with (
+            own_kernels(self.model.suits_own_kernels),
+            progress_bar("Embedding", len(numbers), "picture") as bar,
+        ):
             for first in range(0, len(numbers), self._graph.batch):
                 batch = numbers[first : first + self._graph.batch]
                 values[first : first + self._graph.batch] = self._graph(
@@ -117,13 +121,11 @@ class Embedder:
     def split(self, name: str) -> Table:
         return self.cached(self.records.pictures_in(name))
 
-    def training_mean(self) -> np.ndarray:
-        """The mean feature of pictures spread evenly over the training classes."""
+    def training_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features and the classes of pictures spread evenly over the training classes."""
         numbers = self.records.pictures_in("train")
-        spread = np.linspace(0, len(numbers) - 1, min(CENTRE_SAMPLE, len(numbers))).astype(int)
-        return np.asarray(
-            self.cached(numbers[spread]).read(numbers[spread]).mean(axis=0, dtype=np.float64), np.float32
-        )
+        numbers = numbers[np.linspace(0, len(numbers) - 1, min(CENTRE_SAMPLE, len(numbers))).astype(int)]
+        return self.cached(numbers).read(numbers), self.records.labels[numbers]
 
 
 def pictures_used(draws: Iterable[Draw], total: int) -> np.ndarray:

@@ -44,6 +44,7 @@ HEADS = {
 # These come only with a method, which trains through them.
 _TRAINED = {
     "Anil": ".gradient_steps",
+    "ClassScatter": ".class_scatter",
     "CosinePrototypes": ".cosine",
     "CrossCorrelation": ".cross_correlation",
     "LocalNeighbours": ".local_neighbours",

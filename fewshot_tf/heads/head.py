@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.heads import HEADS, HeadEntry
@@ -46,6 +47,10 @@ class Head(Part):
     def add_centre(self, dim: int) -> None:
         if not hasattr(self, "centre"):
             self.centre = self.add_weight((dim,), "zeros", trainable=False, name="centre")
+
+    def calibrate(self, features: np.ndarray, classes: np.ndarray) -> None:
+        """Note what it needs of the training classes, from `[count, dim]` features and each one's class."""
+        self.centre.assign(features.mean(axis=0, dtype=np.float64).astype(np.float32))
 
     def call(self, episode: Episode) -> tf.Tensor:
         return self.as_logits(self.scores(episode), episode)

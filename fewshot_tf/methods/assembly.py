@@ -14,7 +14,7 @@ from fewshot_tf.methods.settings import read_options
 from fewshot_tf.methods.spec import MethodSpec
 from pipelines.errors import UserError, one_of
 
-MODEL_OPTIONS = ("pooling", "features", "mirror")
+MODEL_OPTIONS = ("pooling", "features", "mirror", "zooms")
 
 
 class Slot(NamedTuple):

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from fewshot_tf.layers.geometry import places
 from fewshot_tf.layers.part import call_with
 from fewshot_tf.layers.saveable import is_ours
+from fewshot_tf.methods.spec import MOST_ZOOMS, POOLINGS
 from pipelines.errors import UserError, one_of
+
+ZOOM, MOST_BILINEAR_CHANNELS = 0.81, 128
 
 
 @dataclass(frozen=True)
@@ -18,11 +23,16 @@ class Embedding:
     pooling: str = "own"
     features: str = "pooled"
     mirror: bool = False
+    zooms: int = 0
 
     def __post_init__(self) -> None:
-        one_of("pooling", self.pooling, ("own", "average", "max"))
-        if one_of("features", self.features, ("pooled", "map")) == "map" and self.mirror:
-            raise UserError('`mirror` averages pooled features. Drop it, or pass `features="pooled"`.')
+        one_of("pooling", self.pooling, POOLINGS)
+        one_of("features", self.features, ("pooled", "map"))
+        if self.zooms not in range(MOST_ZOOMS + 1):
+            raise UserError(f"`zooms` takes a whole number from 0 to {MOST_ZOOMS}, not {self.zooms!r}.")
+        for name in ("mirror", "zooms"):
+            if getattr(self, name) and self.features == "map":
+                raise UserError(f'`{name}` averages pooled features. Drop it, or pass `features="pooled"`.')
 
     def maps(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
         """float32 `[count, rows, columns, channels]`. A backbone's vectors count as maps of one place."""
@@ -45,7 +55,9 @@ class Embedding:
         return tf.cast(maps[:count] if is_doubled else maps, tf.float32)
 
     def pool(self, maps: tf.Tensor) -> tf.Tensor:
-        """Maps to `[count, channels]`."""
+        """Maps to vectors."""
+        if self.pooling == "bilinear":
+            return _bilinear(maps)
         if self.pooling == "own" and hasattr(type(self.backbone), "pool"):
             return self.backbone.pool(maps)
         return (tf.reduce_max if self.pooling == "max" else tf.reduce_mean)(maps, axis=[1, 2])
@@ -59,9 +71,33 @@ class Embedding:
     ) -> tf.Tensor:
         """Pictures to `[count, dim]`."""
         vectors = self.vectors_of(self.maps(pictures, training, seed))
-        if training or not self.mirror:
+        if training or not (self.mirror or self.zooms):
             return vectors
-        return (vectors + self.pool(self.maps(tf.reverse(pictures, [2])))) / 2
+        views = [tf.reverse(pictures, [2])] if self.mirror else []
+        for step in range(
+            1, self.zooms + 1
+        ):  # mirroring every other one is nearly as good as both forms of each
+            views.append(_zoomed(views[0] if self.mirror and step % 2 == 0 else pictures, ZOOM**step))
+        return tf.add_n([vectors, *(self.pool(self.maps(view)) for view in views)]) / (1 + len(views))
+
+
+def _zoomed(pictures: tf.Tensor, share: float) -> tf.Tensor:
+    _, rows, columns, _ = pictures.shape
+    top, left = (round(side * (1 - share) / 2) for side in (rows, columns))
+    return tf.image.resize(pictures[:, top : rows - top, left : columns - left], [rows, columns])
+
+
+def _bilinear(maps: tf.Tensor) -> tf.Tensor:
+    """The signed root of each two channels' mean product (Lin et al., 2015)."""
+    _, count, channels = (maps := places(maps)).shape
+    if channels > MOST_BILINEAR_CHANNELS:
+        raise UserError(
+            f"`pooling=bilinear` takes up to {MOST_BILINEAR_CHANNELS} channels, and this backbone has "
+            f"{channels}. Pass `pooling=average`."
+        )
+    products = flattened(tf.matmul(maps, maps, transpose_a=True)) / count
+    products = tf.gather(products, np.flatnonzero(np.tri(channels)), axis=1)
+    return products * tf.math.rsqrt(tf.abs(products) + 1e-4)  # at zero the root has no gradient
 
 
 def flattened(items: tf.Tensor) -> tf.Tensor:

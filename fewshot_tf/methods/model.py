@@ -49,9 +49,11 @@ class FewShotModel(Learner):
         adapters: layers that change the episode's features, in order.
         head: turns the features into logits; by default `Prototypes`.
         extra_losses: `EpisodeLoss`es, which are added to the head's own.
-        pooling: "average", "max", or "own": the backbone's `pool` if it has one, and else an average.
+        pooling: "average"; "max"; "own", the backbone's `pool` if it has one, and else an average; or
+            "bilinear", the root of the mean product of each two channels.
         features: "pooled", or "map" to keep all of a map as one vector.
         mirror: outside training, average each picture's vector with its mirror image's.
+        zooms: outside training, also average with this many central crops, each a fifth closer.
         size: the side of the pictures. Without it, the model is built at its first call.
         crop: the share of a picture's short side that is kept when it is served.
         name: the Keras model's.
@@ -92,12 +94,17 @@ class FewShotModel(Learner):
         mirror: bool = False,
         size: int | None = None,
         crop: float = 1.0,
+        zooms: int = 0,
     ) -> None:
         head = Prototypes() if head is None else head
         _refuse_misfits(backbone, adapters, head, extra_losses)
         self.backbone, self._adapters, self.head = backbone, list(adapters), head
         self.extra_losses = list(extra_losses)
-        self.embedding = Embedding(backbone, pooling, features, mirror)
+        self.embedding = Embedding(backbone, pooling, features, mirror, zooms)
+        if (mirror or zooms) and self.reads == "maps":
+            raise UserError(
+                "`mirror` and `zooms` average pooled features, and this method reads maps. Drop them."
+            )
         self.size, self.crop = size, crop
         if size:
             self.build()
@@ -255,11 +262,11 @@ class FewShotModel(Learner):
         return super().compute_metrics(x, *rows)
 
     def fit(self, x: Any = None, *args: Any, callbacks: Any = None, **kwargs: Any) -> Any:
-        """Keras's `fit`, on `(Episode, query labels)`. It also keeps `head.centre` at the mean feature."""
-        x, episodes = first_episodes(x)
+        """Keras's `fit`, on `(Episode, query labels)`. It also keeps the head calibrated."""
+        x, episodes = first_episodes(x, args[0] if args else kwargs.get("y"))
         if episodes and not self.built:
             with self.distribute_strategy.scope():
-                self.build(Episode(*(tuple(part.shape) for part in episodes[0])))
+                self.build(Episode(*(tuple(part.shape) for part in episodes[0][0])))
                 if self.compiled:
                     self.build_optimizers()
         if isinstance(x, tf.data.Dataset):
@@ -270,7 +277,7 @@ class FewShotModel(Learner):
         return super().fit(x, *args, callbacks=[keeper, *(callbacks or ())], **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        options = {name: getattr(self.embedding, name) for name in ("pooling", "features", "mirror")}
+        options = {name: getattr(self.embedding, name) for name in ("pooling", "features", "mirror", "zooms")}
         return {
             "format": model_config.MODEL_FORMAT,
             "name": self.name,

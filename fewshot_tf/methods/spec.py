@@ -10,7 +10,8 @@ from fewshot_tf.methods.settings import checked, setting
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 
-SMALLEST_SIZE = 16
+SMALLEST_SIZE, MOST_ZOOMS = 16, 4
+POOLINGS = ("own", "average", "max", "bilinear")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class MethodSpec:
     pooling: str = setting(
         "own",
         "the backbone's own (Conv4's is a max), or another",
-        choices=("own", "average", "max"),
+        choices=POOLINGS,
         keyword_only=True,
     )
     mirror: bool = setting(
@@ -78,6 +79,9 @@ class MethodSpec:
         "what T divides: the head's scores, or each query's standardised ones",
         choices=("raw", "standard"),
         keyword_only=True,
+    )
+    zooms: int = setting(
+        0, "outside training, also average with this many central crops", most=MOST_ZOOMS, keyword_only=True
     )
 
     def __post_init__(self) -> None:
@@ -111,8 +115,9 @@ class MethodSpec:
             raise UserError(
                 "CEAM attends to another episode, but `views` is 1. Pass `views=2`, or `attention=intra`."
             )
-        if self.mirror and self.features == "map":
-            raise UserError("`mirror` averages pooled features. Drop it, or pass `features=pooled`.")
+        for name in ("mirror", "zooms"):
+            if getattr(self, name) and self.features == "map":
+                raise UserError(f"`{name}` averages pooled features. Drop it, or pass `features=pooled`.")
         if self.contrastive_weight and self.attention == "none":
             raise UserError(
                 "The contrastive loss trains the attention block, and there is none. "

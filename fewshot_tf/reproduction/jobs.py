@@ -14,7 +14,7 @@ from fewshot_tf.runs.folder import RunFolder
 
 # All that decides a pre-trained backbone. The seed is not among them: a cell's seeds start from one.
 _PRETRAINING = (
-    *("backbone", "size", "crop", "ink", "pooling", "split_seed", "skip_unreadable"),
+    *("backbone", "size", "crop", "ink", "pooling", "split_seed", "skip_unreadable", "init"),
     *(name for name in FIELDS if name.startswith("pretrain_")),
 )
 PRETRAINING_VALIDATION_EPISODES = 200
@@ -43,6 +43,7 @@ class Job:
         settings["pretrain_validate_every"] = (
             self.config.pretrain_validate_every or self.config.validate_every
         )
+        settings["pooling"] = self.config.pretrain_pooling
         settings |= {"method": "protonet", "steps": 0, "validation_episodes": PRETRAINING_VALIDATION_EPISODES}
         return Job(self.benchmark, config_without_data(self.benchmark, settings))
 

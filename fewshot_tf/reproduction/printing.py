@@ -94,7 +94,8 @@ def _training(results: list[dict[str, Any]]) -> str:
 
 
 def _steps(result: dict[str, Any]) -> str:
-    stages = [f"{result['pretrain_steps']:,}" if result["pretrain_steps"] else "", f"{result['steps']:,}"]
+    pretraining = f"{result['pretrain_steps']:,}" if result["pretrain_steps"] else ""
+    stages = [result.get("init"), pretraining, f"{result['steps']:,}"]
     frozen = " frozen" if result["frozen"] and result["steps"] else ""
     return f"{' + '.join(filter(None, stages))}{frozen} steps"
 

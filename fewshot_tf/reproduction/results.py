@@ -48,6 +48,7 @@ def _measured(finished: _Finished, out: Path) -> dict[str, Any]:
         "episodes": results[0]["episodes"],
         "runs": {job.name: result["accuracy"] for job, result in zip(finished.jobs, results, strict=True)},
         "validation": round(float(np.mean([result["validation"]["accuracy"] for result in results])), 4),
+        "init": Path(finished.jobs[0].config.init).name,
         "pretrain_steps": pretraining.get("pretrain_steps", 0),
         "pretrain_seconds": pretraining.get("seconds", 0),
         "steps": budget["steps"],

@@ -28,7 +28,7 @@ class Cell:
     order: str
     """One of `ORDERS`, or empty where the order of the queries cannot matter."""
     recipe: str
-    """The shipped recipe that it extends."""
+    """The shipped recipe that it extends, if any."""
     benchmark: str
     settings: dict[str, Any]
     published: str
@@ -75,9 +75,9 @@ def read_table(name: str) -> PaperTable:
 
 
 def _cells(table: str, row: str, column: str, published: str, keys: dict[str, Any]) -> Iterator[Cell]:
-    recipe, benchmark = keys.pop("extends"), keys.pop("data")
+    recipe, benchmark = keys.pop("extends", ""), keys.pop("data")
     transductive, minus = keys.pop("transductive", False), keys.pop("minus", "")
-    settings = read_recipe(recipe) | checked_settings(keys)
+    settings = (read_recipe(recipe) if recipe else {}) | checked_settings(keys)
     config = config_without_data(benchmark, settings)
     reads_order = config.gate == "printed" and config.gate_input == "all"
     for order, changes in (ORDERS if reads_order else {"": {}}).items():

@@ -13,6 +13,7 @@ from fewshot_tf.methods.registry import METHODS
 from fewshot_tf.methods.settings import checked, read_options, setting
 from fewshot_tf.methods.spec import SMALLEST_SIZE, MethodSpec
 from fewshot_tf.runs.own_parts import find_method
+from fewshot_tf.runs.shipped_weights import WEIGHTS
 from pipelines.episode import AUGMENTATIONS, EpisodeShape
 from pipelines.errors import UserError
 
@@ -73,8 +74,10 @@ class Config(MethodSpec):
         "shuffled", "'class' lets position tell the label, and marks the run", choices=("shuffled", "class")
     )
 
-    init: str = setting("", "starting backbone: a run folder, a .keras or a PyTorch .safetensors file")
-    pretrain_steps: int = setting(1000, "steps of supervised pre-training; `init` skips them")
+    init: str = setting(
+        "", f"starting backbone: a run, a .keras or PyTorch .safetensors file, {', '.join(WEIGHTS)}"
+    )
+    pretrain_steps: int = setting(1000, "steps of supervised pre-training; with `init` the default is 0")
     pretrain_batch: int = setting(128, "pictures in a pre-training step, over all devices", least=2)
     pretrain_learning_rate: float = setting(3e-3, "the peak rate in pre-training", positive=True)
     pretrain_augment: str = setting("strong", "augmentation in pre-training", choices=AUGMENTATIONS)
@@ -126,6 +129,11 @@ class Config(MethodSpec):
         return model_arguments(self.model_options(), self.method, self.options)
 
     @property
+    def pretrain_pooling(self) -> str:
+        """A classifier on bilinear features leaves a worse backbone, even for those features."""
+        return "average" if self.pooling == "bilinear" else self.pooling
+
+    @property
     def leaking(self) -> bool:
         return self.query_order == "class"
 
@@ -174,8 +182,6 @@ class Config(MethodSpec):
                 f"The {self.head} head needs no meta-training, and none passes through it. Pass `steps=0`, "
                 f"or train another method and score its backbone with `evaluate` and `head={self.head}`."
             )
-        if self.init and self.pretrain_steps:
-            raise UserError("`init` skips pre-training. Drop `pretrain_steps`, or drop `init`.")
         if self.pretrain_size and backbone_entry(self.backbone).pretrained:
             raise UserError(f"{self.backbone} comes trained at its own size. Drop `pretrain_size`.")
         if self.pretrain_size and not SMALLEST_SIZE <= self.pretrain_size <= self.size:

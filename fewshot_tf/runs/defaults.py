@@ -1,12 +1,11 @@
 """From the few settings that a user gives to a whole `Config`.
 
-Later layers win: the fields' defaults, the benchmark's, the method's schedule, the backbone's, those that
-follow from others, the method's own settings, the user's.
+Later layers win: the fields' defaults, the benchmark's, shipped weights', the method's schedule, the
+backbone's, those that follow from others, the method's own settings, the user's.
 """
 
 import dataclasses
 import os
-from pathlib import Path
 from typing import Any
 
 from fewshot_tf.backbones import backbone_entry
@@ -14,6 +13,7 @@ from fewshot_tf.heads import head_entry
 from fewshot_tf.methods.settings import checked
 from fewshot_tf.runs.config import Config, has_weights_after_backbone
 from fewshot_tf.runs.own_parts import backbone_settings, find_method
+from fewshot_tf.runs.shipped_weights import META_TRAINING, WEIGHTS, spelt_init
 from pipelines.errors import unknown_name
 from pipelines.sources import DataSpec
 
@@ -56,6 +56,8 @@ def make_config(**settings: Any) -> Config:
         (2, 64.0)
     """
     given = {name: checked_setting(name, value) for name, value in _with_options_joined(settings).items()}
+    if given.get("init"):
+        given["init"] = spelt_init(given["init"])
     values: dict[str, Any] = {name: field.default for name, field in FIELDS.items()} | given
     data, backbone = DataSpec.parse(values["data"]), backbone_entry(values["backbone"])
     method, benchmark = (
@@ -63,7 +65,8 @@ def make_config(**settings: Any) -> Config:
         BENCHMARK_DEFAULTS.get(data.benchmark, {}),
     )
     framing = backbone.framing or data.framing
-    values |= {"size": framing.size, "crop": framing.crop} | benchmark | method.schedule
+    values |= {"size": framing.size, "crop": framing.crop} | benchmark
+    values |= (META_TRAINING if values["init"] in WEIGHTS else {}) | method.schedule
     values |= _PRETRAINED if backbone.pretrained else BACKBONE_DEFAULTS.get(values["backbone"], {})
     values |= backbone_settings(values["backbone"], values["cpu_devices"])
     chosen = method.settings | (method.many_shots if values["shot"] > 1 else {}) | given
@@ -71,8 +74,6 @@ def make_config(**settings: Any) -> Config:
     if "head" in given and "temperature" not in given and given["head"] != method.settings.get("head"):
         values["temperature"] = default_temperature(values["head"], values["backbone"], values["shot"])
     values["data"] = str(data)
-    if values["init"]:
-        values["init"] = str(Path(values["init"]).expanduser().resolve())
     return Config(**values)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fewshot_tf.runs.config import Config
+from fewshot_tf.runs.shipped_weights import classes_seen_by
 from pipelines.errors import UserError
 from pipelines.preparation import open_records
 from pipelines.records import Records
@@ -92,13 +93,14 @@ class RunFolder:
 
     def record(self, config: Config, records: Records, init_digest: str) -> None:
         versions = {name: metadata.version(name) for name in ("fewshot-tf", "tensorflow", "keras", "numpy")}
+        trained = [records.class_names[number] for number in records.classes_in("train")]
         content = {
             "format": RUN_FORMAT,
             "config": dataclasses.asdict(config),
             "digests": {"data": records.digest, "init": init_digest},
             "init_rescales": self.init_rescales(),
             "versions": {"python": platform.python_version(), **versions},
-            "trained_classes": [records.class_names[number] for number in records.classes_in("train")],
+            "trained_classes": list(dict.fromkeys(trained + classes_seen_by(config.init))),
         }
         write_json(self.config_file, content)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.runs.shipped_weights import classes_seen_by
 from pipelines.errors import some_of
 from pipelines.records import Records
 from pipelines.sources import FRAMINGS
@@ -40,6 +41,14 @@ def pretraining_overlap(backbone: str, benchmark: str, classes: Collection[str])
     )
 
 
+def shipped_overlap(init: str, records: Records) -> list[str]:
+    """The warning, if one is due, that shipped weights were trained on some of the test classes."""
+    tested = {records.class_names[number].rpartition("/")[2] for number in records.classes_in("test")}
+    if seen := sorted(tested.intersection(classes_seen_by(init))):
+        return [f"{init} was trained on {len(seen)} of the test classes: {some_of(seen, 3)}."]
+    return []
+
+
 def smaller_pictures(records: Records) -> str | None:
     """The warning that a benchmark's pictures are smaller than those behind its published figures."""
     if records.benchmark in ("demo", "custom"):
@@ -47,7 +56,7 @@ def smaller_pictures(records: Records) -> str | None:
     papers, side = FRAMINGS[records.benchmark], records.manifest.get("small_side")
     if records.framing.size < papers.size:
         ours, theirs = f"are read at {records.framing.size} px", f"read them at {papers.size}"
-    elif side and side < round(papers.size / papers.crop):
+    elif side and side < papers.short_side:
         ours, theirs = f"have a short side of only {side} px", "start from larger originals"
     else:
         return None
@@ -68,7 +77,9 @@ def counts_in_words(results: dict[str, Any]) -> str:
 
 def budget_in_words(budget: dict[str, Any], kept_steps: Collection[int] = ()) -> str:
     """`kept_steps` holds, for each seed, the meta-training step whose weights validation chose."""
-    start = "given weights" if budget["given_weights"] else f"{budget['pretrain_steps']:,} pre-training steps"
+    start = f"{budget['pretrain_steps']:,} pre-training steps"
+    if budget["given_weights"]:
+        start = f"given weights + {start}" if budget["pretrain_steps"] else "given weights"
     frozen = " on a frozen backbone" if budget["freeze_backbone"] else ""
     tasks = f" of {budget['tasks']} tasks" if budget["tasks"] > 1 else ""
     steps, seconds = f"{budget['steps']:,} meta-training steps{tasks}{frozen}", f"{budget['seconds']:,} s"

@@ -2,12 +2,12 @@
 
 from contextlib import nullcontext
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.folder import Run, RunFolder, records_for
+from fewshot_tf.runs.shipped_weights import refuse_missing_init
 from fewshot_tf.runs.wording import LEAKING
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
@@ -39,7 +39,7 @@ def run_unless_finished(
     cluster = read_cluster()
     folder.refuse_if_foreign()
     folder.resumable(config)
-    refuse_missing_init(config)
+    refuse_missing_init(config.init)
     records = records_for(config)
     samplers = make_samplers(config, records)
     with folder.claimed(wait) if cluster.is_chief else nullcontext():
@@ -60,11 +60,6 @@ def run_unless_finished(
             results = train_and_test(trainer, export)
             trainer.workers.wait_for_chief()
         return results
-
-
-def refuse_missing_init(config: Config) -> None:
-    if config.init and not Path(config.init).exists():
-        raise UserError(f"There is no {config.init}. Check the path after `init`.")
 
 
 def _is_finished(folder: RunFolder, config: Config, export: bool) -> bool:

@@ -8,7 +8,7 @@ from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.methods.model_file import MODEL_FILE, plain_copy, save_model
 from fewshot_tf.runs.folder import RESULTS_FORMAT
-from fewshot_tf.runs.wording import episode_counts, result_warnings, smaller_pictures
+from fewshot_tf.runs.wording import episode_counts, result_warnings, shipped_overlap, smaller_pictures
 from fewshot_tf.serving.saved_model import write_saved_model
 from fewshot_tf.training.trainer import Trainer
 from pipelines.storage import replacing, write_json
@@ -20,7 +20,7 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     # Now, so that a frozen backbone is saved as trainable as it came. It draws seeds, and pre-training's
     # classifier gets the next one, so moving this line would change every seeded run.
     model = plain_copy(trainer.model)
-    untrained = trainer.model.snapshot() if config.pretrain_steps else None
+    untrained = trainer.model.snapshot() if config.pretrain_steps and not config.init else None
     pretraining = trainer.pretrain()
     start = trainer.model.snapshot()
     meta_training = trainer.meta_train()
@@ -43,7 +43,8 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
         "leaking": config.leaking,
         "warnings": result_warnings(
             config.backbone, trainer.records.benchmark, config.leaking, trainer.records.class_names
-        ),
+        )
+        + shipped_overlap(config.init, trainer.records),
         "smaller_pictures": smaller_pictures(trainer.records),
         "budget": {
             **{
@@ -75,7 +76,7 @@ def _test(
     """Each test episode's accuracy, by method and head. The model is left with these weights."""
     model, graphs = trainer.model, trainer.validator  # its graphs are traced already
     model.restore(weights)
-    model.head.centre.assign(graphs.embedder.training_mean())
+    model.head.calibrate(*graphs.embedder.training_sample())
     entries = {"method": (graphs.by_method, graphs.encoder)}
     if with_heads:
         centred = scoring.head_predictor("simpleshot", model, trainer.config.shot)

@@ -26,7 +26,7 @@ class Trainer:
     """Builds the model and records the run in a folder that the chief has claimed."""
 
     def __init__(self, config: Config, records: Records, samplers: Samplers, folder: RunFolder) -> None:
-        self.devices = choose_devices(config.precision, config.xla, config.cpu_devices)
+        self.devices = choose_devices(config.precision, config.xla, config.cpu_devices, config.backbone)
         log.info("Training on %s, in %s.", self.devices.names, self.devices.precision)
         self.workers = self.devices.workers
         self.config = dataclasses.replace(config, tasks=config.tasks or self.devices.replicas)
@@ -40,6 +40,8 @@ class Trainer:
         settings = dataclasses.asdict(self.config) | {"data": records.digest, "init": init_digest}
         self.workers.must_agree(
             {f"`{name}`": v for name, v in settings.items() if name not in DEVICE_SETTINGS}
+            # The kernels exchange other statistics, so a worker without them would wait for ever.
+            | {"having a C++ compiler, or FEWSHOT_TF_KERNELS": self.devices.own_kernels}
         )
         if self.workers.is_chief:
             folder.results_file.unlink(missing_ok=True)  # it would describe a shorter run
@@ -52,8 +54,9 @@ class Trainer:
             return Progress()
         with self.devices.strategy.scope():
             classes = len(self.records.classes_in("train"))
+            embedding = dataclasses.replace(self.model.embedding, pooling=config.pretrain_pooling)
             classifier = PretrainingClassifier(
-                self.model.embedding, config.size, classes, config.pretrain_head == "cosine"
+                embedding, config.size, classes, config.pretrain_head == "cosine"
             )
             compiling.compile_for_pretraining(classifier, config, self.devices)
         sizes = pretraining_sizes(config)

@@ -52,7 +52,7 @@ class Validator:
         """The method's accuracy; and, for MELR's Fig. 8, accuracy and CECR loss on pairs."""
         table = self._table()
         if self.model.head.uses_centre:
-            self.model.head.centre.assign(self.embedder.training_mean())
+            self.model.head.calibrate(*self.embedder.training_sample())
         figures = self._accuracy(self.by_method, table)
         if self.pairs:
             batches = [self._measure_pairs(draw.load(table), draw.query_labels) for draw in self.pairs]

@@ -2,12 +2,13 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.linalg import sqrtm
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
 from fewshot_tf.classifier.heads import HeadChoice, weighted
 from fewshot_tf.evaluation.scoring import centred_predictor, compiled
-from fewshot_tf.heads import HEADS, CosinePrototypes, head_class
+from fewshot_tf.heads import HEADS, ClassScatter, CosinePrototypes, head_class
 from fewshot_tf.methods.embedding import Embedding
 from fewshot_tf.testing import padded
 from fewshot_tf.training.pretraining import PretrainingClassifier
@@ -224,3 +225,28 @@ def test_baseline_plus_plus_pretrains_on_cosines():
     pictures = np.random.default_rng(0).uniform(0, 255, (5, 1, 1, 3))
     expected = 10 * unit(pictures[:, 0, 0]) @ unit(classifier.classifier.kernel.numpy().T).T
     np.testing.assert_allclose(classifier(pictures), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("between", [0.0, 0.3])
+def test_class_scatter(between):
+    episode, _ = positive_episode()
+    random, classes = np.random.default_rng(0), np.arange(60) % 6
+    dim = episode.support.shape[-1]
+    training = CENTRE + random.normal(size=(6, dim))[classes] + random.normal(size=(60, dim)) * np.arange(dim)
+    (head := ClassScatter(1.0, floor=0.1, between=between))(episode)
+    head.calibrate(np.float32(training), 10 * classes)
+
+    centre = training.mean(axis=0)
+    means = class_means(rows := unit(training - centre), np.eye(6)[classes])
+    within = (rows - means[classes]).T @ (rows - means[classes])
+    whitening = np.linalg.inv(sqrtm(np.eye(dim) + within / (0.1 * np.linalg.norm(within, 2))))
+
+    def embedded(items):
+        items = unit((items - centre) @ whitening)
+        return np.hstack([(1 - between) ** 0.5 * items, between**0.5 * unit(items @ (means @ whitening).T)])
+
+    support, labels, query = first(episode, centred=False)
+    support, query = embedded(support), embedded(query)
+    shift = support.mean(axis=0) / 2
+    expected = unit(query - shift) @ unit(class_means(support, labels) - shift).T
+    np.testing.assert_allclose(head(episode)[0, 0], expected, atol=1e-4)

@@ -46,6 +46,14 @@ def query_losses(model, episode, labels):
     return -np.take_along_axis(log_softmax(model(episode).logits, -1), labels[..., None], -1)[..., 0]
 
 
+def test_fit_calibrates_a_head_with_each_tasks_classes_apart(batch, monkeypatch):
+    monkeypatch.setattr(fs.heads.Head, "calibrate", lambda self, *sample: found.extend(sample))
+    found, (episode, labels) = [], batch
+    (model := compiled()).fit(episode, labels, verbose=0)
+    np.testing.assert_allclose(found[0], model.embed(episode.query.reshape(-1, 4, 4, 3)), atol=1e-6)
+    np.testing.assert_array_equal(found[1], (labels + 3 * np.arange(2)[:, None, None]).ravel())
+
+
 def test_any_keras_backbone_fits_saves_and_goes_on_training(arrays, tmp_path):
     backbone = keras.Sequential([keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(8, 3)])
     model = fs.FewShotModel(

@@ -4,6 +4,7 @@ import zipfile
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.special import log_softmax
 
 from fewshot_tf import Episode, FewShotModel, UserError, load_model, make_config
@@ -103,3 +104,38 @@ def test_mirrored_features_are_the_mean_of_a_picture_and_its_mirror_image():
     assert np.abs(both[0] - both[1]).max() > 1e-4
     np.testing.assert_allclose(plain.embed(pictures), both[0], atol=1e-6)
     np.testing.assert_allclose(mirrored.embed(pictures), np.mean(both, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_zooms_are_central_crops_of_which_every_other_is_mirrored(mirror):
+    model = FewShotModel(backbone=keras.layers.Flatten(), size=32, zooms=2, mirror=mirror)
+    picture = np.random.default_rng(0).uniform(0, 255, (32, 32)).astype("float32")
+    whole, near, nearer = (
+        np.array(
+            Image.fromarray(picture[edge : 32 - edge, edge : 32 - edge]).resize((32, 32), Image.BILINEAR)
+        )
+        for edge in (0, 3, 6)
+    )
+    views = [whole, whole[:, ::-1], near, nearer[:, ::-1]] if mirror else [whole, near, nearer]
+    pictures = np.stack([picture] * 3, axis=-1)[None]
+    np.testing.assert_allclose(model.embed(pictures)[0, ::3], np.mean(views, 0).ravel(), atol=0.01)
+    np.testing.assert_array_equal(model.embed(pictures, training=True), pictures.reshape(1, -1))
+
+
+def test_bilinear_pooling_is_the_signed_root_of_the_channels_mean_products():
+    maps = 50 * np.random.default_rng(0).normal(size=(2, 4, 4, 3))
+    products = np.einsum("nrci,nrcj->nij", maps, maps)[:, *np.tril_indices(3)] / 16
+    model = FewShotModel(backbone=keras.layers.Identity(), size=4, pooling="bilinear")
+    np.testing.assert_allclose(model.embed(maps), np.sign(products) * np.abs(products) ** 0.5, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "bilinear", "backbone": "conv4-512"}, "up to 128 channels"),
+        ({"method": "frn", "zooms": 1}, "this method reads maps"),
+    ],
+)
+def test_pooling_that_does_not_fit_is_refused(settings, message):
+    with pytest.raises(UserError, match=message):
+        FewShotModel(make_config(size=16, **settings))

@@ -19,7 +19,7 @@ from pipelines.sources import demo
 CELLS = {cell.name: cell for table in shipped("tables") for cell in read_table(table).cells}
 STRUCTURE = (
     *("features", "attention", "attention_keys", "attention_targets", "attention_merge"),
-    *("gate", "gate_input", "head", "views", "consistency", "mirror"),
+    *("gate", "gate_input", "head", "views", "consistency", "mirror", "pooling"),
 )
 
 
@@ -73,7 +73,7 @@ def test_every_recipe_loads_under_every_budget_and_keeps_its_task(budget):
         config, own = rules.plan(cell).configs[0], config_without_data(cell.benchmark, cell.settings)
         for name in ("backbone", "way", "shot", "labelled", "query_order", "gate", "head"):
             assert getattr(config, name) == getattr(own, name), cell.name
-        assert config.steps or config.pretrain_steps, f"{cell.name} would test random weights"
+        assert config.steps or config.pretrain_steps or config.init, f"{cell.name} would test random weights"
 
 
 def test_rows_are_marked_transductive_as_their_models_are():

@@ -129,7 +129,8 @@ def test_each_backbone_becomes_an_embedder_with_its_crop_inside(backbone, tiny_m
         layer = pretrained_transformer(folder_checkpoint(tiny_model(backbone)))
     else:
         layer = BACKBONES[backbone]()
-    model = fs.FewShotModel(backbone=layer, size=32, crop=0.8, mirror=backbone == "keras")
+    views = {"mirror": True, "zooms": 2, "pooling": "bilinear"} if backbone == "keras" else {}
+    model = fs.FewShotModel(backbone=layer, size=32, crop=0.8, **views)
     expected = model.embed(model.framing.apply(picture := photo(100, 100))[None])
     for runtime, module in FORMATS.items():
         write_converted(Exportable(model), tmp_path / runtime, runtime)

@@ -1,0 +1,62 @@
+"""Our own pre-trained backbones, which `init` takes by name."""
+
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipelines.errors import UserError
+from pipelines.sources.class_splits import StandardSplit
+
+
+class ShippedWeights(NamedTuple):
+    benchmark: str
+    """Its training classes are all that they have seen."""
+    terms: str
+
+
+WEIGHTS = {
+    "conv4-64-miniimagenet": ShippedWeights(
+        "miniimagenet",
+        "ImageNet's pictures (Russakovsky et al., 2015), which are for non-commercial research and teaching",
+    ),
+    "conv4-64-cub": ShippedWeights(
+        "cub",
+        "CUB-200-2011's pictures (Wah et al., 2011), which are for non-commercial research and teaching",
+    ),
+    "conv4-64-cifarfs": ShippedWeights(
+        "cifarfs", "CIFAR-100's pictures (Krizhevsky, 2009), which state no licence and ask to be cited"
+    ),
+}
+# They were pre-trained with Muon, which leaves large weights that want large rates.
+META_TRAINING: dict[str, Any] = {
+    "pooling": "average",
+    "learning_rate": 2e-3,
+    "adapter_rate_factor": 1.0,
+    "steps": 400,
+    "validate_every": 200,
+}
+
+
+def spelt_init(init: str) -> str:
+    """A shipped name, unless a file or a folder here is so called; or else an absolute path."""
+    path = Path(init).expanduser()
+    return init.lower() if init.lower() in WEIGHTS and not path.exists() else str(path.resolve())
+
+
+def init_path(init: str) -> Path:
+    if init in WEIGHTS and not Path(init).exists():
+        return Path(str(resources.files("fewshot_tf") / "weights" / f"{init}.keras"))
+    return Path(init)
+
+
+def classes_seen_by(init: str) -> list[str]:
+    """The classes that shipped weights were trained on; none for any other `init`."""
+    splits = StandardSplit(WEIGHTS[init].benchmark).split_of if init in WEIGHTS else {}
+    return [name for name, split in splits.items() if split == "train"]
+
+
+def refuse_missing_init(init: str) -> None:
+    if init and not init_path(init).exists():
+        raise UserError(
+            f"There is no {init}. Check the path after `init`, or name one of {', '.join(WEIGHTS)}."
+        )
