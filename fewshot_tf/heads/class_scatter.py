@@ -33,8 +33,8 @@ class ClassScatter(Head):
     def __init__(
         self,
         temperature: float | None = 0.1,
-        floor: float = 0.05,
-        between: float = 0.15,
+        floor: float = 0.02,
+        between: float = 0.22,
         support_centring: float = 0.5,
         **kwargs: Any,
     ) -> None:

@@ -43,7 +43,8 @@ class Tiled : Convolution {
   const Size workers = std::clamp<Size>(count * tiles_each / group, 1, std::clamp<Size>(count, 1, threads));
 
  public:
-  Tiled(const Convolution& convolution, const Scratch& scratch) : Convolution(convolution), scratch(scratch) {}
+  Tiled(const Convolution& convolution, const Scratch& scratch)
+      : Convolution(convolution), scratch(scratch) {}
 
   void forward(const Results& results) {
     const float* weights = kernel_at_points(false);
@@ -140,7 +141,8 @@ class Tiled : Convolution {
 
   Tile tile(Size number) const {
     const Size top = number % tiles_each / across * TILE, left = number % across * TILE;
-    return {number / tiles_each, top, left, std::min<Size>(TILE, rows - top), std::min<Size>(TILE, columns - left)};
+    return {number / tiles_each, top, left, std::min<Size>(TILE, rows - top),
+            std::min<Size>(TILE, columns - left)};
   }
 
   Size place(const Tile& tile, Size r, Size c) const {
@@ -165,7 +167,8 @@ class Tiled : Convolution {
         const Size i = line % inner, o = line / inner * STRIP;
         for (Size tap = 0; tap < 9; ++tap) {
           for (Size s = 0; s < STRIP; ++s) {
-            taps[tap][s] = kernel[tap * depth * filters + (transposed ? (o + s) * filters + i : i * filters + o + s)];
+            taps[tap][s] =
+                kernel[tap * depth * filters + (transposed ? (o + s) * filters + i : i * filters + o + s)];
           }
         }
         Kernel::to_points(taps[0], STRIP, weights + line * STRIP, matrix, STRIP);
@@ -183,7 +186,8 @@ class Tiled : Convolution {
         }
         const float* pixel = inputs + place(tile, r, c) * depth;
         for (Size d = 0; d < depth; d += LANES) {
-          at(square + d) = scale ? larger(Vector{}, at(pixel + d) * at(scale + d) + at(offset + d)) : at(pixel + d);
+          at(square + d) =
+              scale ? larger(Vector{}, at(pixel + d) * at(scale + d) + at(offset + d)) : at(pixel + d);
         }
       }
     }
@@ -212,7 +216,8 @@ class Tiled : Convolution {
         const float *upper = square + (r * TILE + c) * step, *lower = upper + TILE * step;
         float* pooled = results.pooled + pooled_place(tile, r, c) * filters;
         for (Size f = 0; f < filters; f += LANES) {
-          at(pooled + f) = larger(larger(at(upper + f), at(upper + step + f)), larger(at(lower + f), at(lower + step + f)));
+          at(pooled + f) = larger(larger(at(upper + f), at(upper + step + f)),
+                                  larger(at(lower + f), at(lower + step + f)));
         }
       }
     }
@@ -235,20 +240,24 @@ class Tiled : Convolution {
     }
     for (Size r = 0; scale && r + 1 < tile.rows; r += 2) {
       for (Size c = 0; c + 1 < tile.columns; c += 2) {
-        const float *upper = gradients.outputs + place(tile, r, c) * filters, *lower = upper + columns * filters;
+        const float *upper = gradients.outputs + place(tile, r, c) * filters,
+                    *lower = upper + columns * filters;
         const float* given = gradients.given + pooled_place(tile, r, c) * filters;
         for (Size f = 0; f < filters; f += LANES) {
-          const Mask winner = winner_of(at(upper + f), at(upper + filters + f), at(lower + f), at(lower + filters + f));
+          const Mask winner =
+              winner_of(at(upper + f), at(upper + filters + f), at(lower + f), at(lower + filters + f));
           const Vector whole = at(given + f);
           UNROLLED for (int corner = 0; corner < 4; ++corner) {
-            at(square + ((r + corner / 2) * TILE + c + corner % 2) * step + f) += choose(winner == corner, whole, Vector{});
+            at(square + ((r + corner / 2) * TILE + c + corner % 2) * step + f) +=
+                choose(winner == corner, whole, Vector{});
           }
         }
       }
     }
   }
 
-  // Tiles overlap, so each adds its share. A picture's last tile takes the whole through the ReLU and the scale.
+  // Tiles overlap, so each adds its share. A picture's last tile takes the whole through the ReLU and the
+  // scale.
   void add_gradients(const Tile& tile, const float* square, float* by_inputs, double* sums) const {
     for (Size r = -1; r <= TILE; ++r) {
       for (Size c = -1; c <= TILE; ++c, square += step) {

@@ -25,7 +25,8 @@ class FirstBlock {
           const Vector a = at(outputs + f), b = at(outputs + filters + f);
           const Vector c = at(outputs + 2 * filters + f), d = at(outputs + 3 * filters + f);
           at(pooled + w * filters + f) = larger(larger(a, b), larger(c, d));
-          *reinterpret_cast<Bytes*>(winners + w * filters + f) = __builtin_convertvector(winner_of(a, b, c, d), Bytes);
+          *reinterpret_cast<Bytes*>(winners + w * filters + f) =
+              __builtin_convertvector(winner_of(a, b, c, d), Bytes);
         }
       }
     });
@@ -47,7 +48,8 @@ class FirstBlock {
           UNROLLED for (int k = 0; k < TOGETHER; ++k) {
             const Size output = (first + w) * filters + f + k;
             const float* patch = patches + (4 * w + winners[output]) * WIDTH;
-            UNROLLED for (int part = 0; part < PARTS; ++part) own[k][part] += given[output] * at(patch + part * LANES);
+            UNROLLED for (int part = 0; part < PARTS; ++part)
+              own[k][part] += given[output] * at(patch + part * LANES);
           }
         }
         UNROLLED for (int k = 0; k < TOGETHER; ++k) {
@@ -59,7 +61,8 @@ class FirstBlock {
     });
     std::fill_n(by_kernel, TAPS * filters, 0.f);
     for (Size row = 0; row < workers() * filters; ++row) {
-      for (Size tap = 0; tap < TAPS; ++tap) by_kernel[tap * filters + row % filters] += sums[row * WIDTH + tap];
+      for (Size tap = 0; tap < TAPS; ++tap)
+        by_kernel[tap * filters + row % filters] += sums[row * WIDTH + tap];
     }
   }
 
@@ -70,9 +73,11 @@ class FirstBlock {
       alignas(64) float products[WIDTH * STRIP];
       for (Size left = 0; left < WIDTH; left += STRIP) {  // the upper triangle is enough
         const Size needed = std::min(left + STRIP, TAPS + 1);
-        multiply(needed, STRIP, 4 * size, {patches, 1, WIDTH}, {patches + left, WIDTH, STRIP}, products, STRIP);
+        multiply(needed, STRIP, 4 * size, {patches, 1, WIDTH}, {patches + left, WIDTH, STRIP}, products,
+                 STRIP);
         for (Size i = 0; i < needed; ++i) {
-          for (Size j = 0; j < STRIP; ++j) sums[(worker * WIDTH + i) * WIDTH + left + j] += products[i * STRIP + j];
+          for (Size j = 0; j < STRIP; ++j)
+            sums[(worker * WIDTH + i) * WIDTH + left + j] += products[i * STRIP + j];
         }
       }
     });
@@ -85,7 +90,8 @@ class FirstBlock {
     };
     for (Size i = 0; i < TAPS; ++i) {
       mean[i] = average(i, TAPS);
-      for (Size j = 0; j < TAPS; ++j) covariance[i * TAPS + j] = average(i, j) - average(i, TAPS) * average(j, TAPS);
+      for (Size j = 0; j < TAPS; ++j)
+        covariance[i * TAPS + j] = average(i, j) - average(i, TAPS) * average(j, TAPS);
     }
   }
 
@@ -113,7 +119,8 @@ class FirstBlock {
             UNROLLED for (int corner = 0; corner < 4; ++corner) {
               const float* source = &padded[(r + corner / 2) * line + (c + corner % 2) * COLOURS];
               UNROLLED for (int row = 0; row < 3; ++row) {
-                std::memcpy(patches[4 * w + corner] + row * TAPS / 3, source + row * line, TAPS / 3 * sizeof(float));
+                std::memcpy(patches[4 * w + corner] + row * TAPS / 3, source + row * line,
+                            TAPS / 3 * sizeof(float));
               }
             }
             if ((c += 2) == columns) r += 2, c = 0;

@@ -41,7 +41,8 @@ class Call {
     Size bytes = sizeof(Type);
     for (Size length : shape) bytes *= length;
     const TF_DataType type = TF_ExpectedOutputDataType(context, outputs);
-    return static_cast<Type*>(kept(TF_AllocateOutput(context, outputs++, type, shape.data(), shape.size(), bytes, status.get())));
+    return static_cast<Type*>(
+        kept(TF_AllocateOutput(context, outputs++, type, shape.data(), shape.size(), bytes, status.get())));
   }
 
   const Scratch scratch = [this](Size size) {
@@ -63,8 +64,16 @@ class Call {
 
 template <bool IS_BLOCK>
 Convolution convolution_of(const Call& call) {
-  return {call.dim(1, 0), call.dim(1, 1), call.dim(1, 2), call.dim(1, 3), call.dim(2, 3), call.threads(),
-          call.input(1),  call.input(2),  IS_BLOCK ? call.input(3) : nullptr, IS_BLOCK ? call.input(4) : nullptr};
+  return {call.dim(1, 0),
+          call.dim(1, 1),
+          call.dim(1, 2),
+          call.dim(1, 3),
+          call.dim(2, 3),
+          call.threads(),
+          call.input(1),
+          call.input(2),
+          IS_BLOCK ? call.input(3) : nullptr,
+          IS_BLOCK ? call.input(4) : nullptr};
 }
 
 template <bool IS_BLOCK>
@@ -76,7 +85,8 @@ void convolve(Call& call) {
     results.mean = call.output({own.filters});
     results.variance = call.output({own.filters});
   }
-  prefers_six(own) ? Tiled<6>(own, call.scratch).forward(results) : Tiled<4>(own, call.scratch).forward(results);
+  prefers_six(own) ? Tiled<6>(own, call.scratch).forward(results)
+                   : Tiled<4>(own, call.scratch).forward(results);
 }
 
 template <bool IS_BLOCK>
@@ -92,7 +102,8 @@ void convolve_backward(Call& call) {
     found.scale = call.output({own.depth});
     found.offset = call.output({own.depth});
   }
-  prefers_six(own) ? Tiled<6>(own, call.scratch).backward(found) : Tiled<4>(own, call.scratch).backward(found);
+  prefers_six(own) ? Tiled<6>(own, call.scratch).backward(found)
+                   : Tiled<4>(own, call.scratch).backward(found);
 }
 
 FirstBlock first_block_of(const Call& call) {
@@ -138,8 +149,10 @@ void define(const char* name, std::vector<std::string> inputs, std::vector<std::
 
 __attribute__((constructor)) void define_all() {
   define<convolve<false>>("FewshotConvolve", {"inputs", "kernel"}, {"outputs"});
-  define<convolve_backward<false>>("FewshotConvolveBackward", {"inputs", "kernel", "given"}, {"by_inputs", "by_kernel"});
-  define<convolve<true>>("FewshotBlock", {"inputs", "kernel", "scale", "offset"}, {"outputs", "pooled", "mean", "variance"});
+  define<convolve_backward<false>>("FewshotConvolveBackward", {"inputs", "kernel", "given"},
+                                   {"by_inputs", "by_kernel"});
+  define<convolve<true>>("FewshotBlock", {"inputs", "kernel", "scale", "offset"},
+                         {"outputs", "pooled", "mean", "variance"});
   define<convolve_backward<true>>(
       "FewshotBlockBackward",
       {"inputs", "kernel", "scale", "offset", "given", "given_mean", "given_variance", "outputs", "mean"},

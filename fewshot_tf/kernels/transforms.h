@@ -47,7 +47,8 @@ struct Transform {
   static INLINE void line_to_points(const float* line, Size step, float* points, Size stride) {
     constexpr Transform own;
     Vector values[SIDE];
-    UNROLLED for (int j = 0; j < SIDE; ++j) values[j] = at(line + j * step);
+    UNROLLED for (int j = 0; j < SIDE; ++j)
+      values[j] = at(line + j * step);
     UNROLLED for (int p = -1; p < POINTS; p += 2) {
       const int row = p < 0 ? 0 : p;
       Vector parts[2] = {};
@@ -71,15 +72,18 @@ struct Transform {
         if (own.weights[row][j] != 0) values[j] += own.weights[row][j] * parts[j % 2];
       }
     }
-    UNROLLED for (int j = 0; j < SIDE; ++j) at(line + j * step) = values[j];
+    UNROLLED for (int j = 0; j < SIDE; ++j)
+      at(line + j * step) = values[j];
   }
 
   // A square of SIDE² pixels, `step` apart, to POINTS² points, `stride` apart.
   static void to_points(const float* square, Size step, float* points, Size stride, Size channels) {
     alignas(64) float half[POINTS][SIDE][LANES];
     for (Size c = 0; c < channels; c += LANES) {
-      for (int j = 0; j < SIDE; ++j) line_to_points(square + j * step + c, SIDE * step, half[0][j], SIDE * LANES);
-      for (int p = 0; p < POINTS; ++p) line_to_points(half[p][0], LANES, points + p * POINTS * stride + c, stride);
+      for (int j = 0; j < SIDE; ++j)
+        line_to_points(square + j * step + c, SIDE * step, half[0][j], SIDE * LANES);
+      for (int p = 0; p < POINTS; ++p)
+        line_to_points(half[p][0], LANES, points + p * POINTS * stride + c, stride);
     }
   }
 
@@ -87,8 +91,10 @@ struct Transform {
   static void from_points(const float* points, Size stride, float* square, Size step, Size channels) {
     alignas(64) float half[POINTS][SIDE][LANES];
     for (Size c = 0; c < channels; c += LANES) {
-      for (int p = 0; p < POINTS; ++p) line_from_points(points + p * POINTS * stride + c, stride, half[p][0], LANES);
-      for (int j = 0; j < SIDE; ++j) line_from_points(half[0][j], SIDE * LANES, square + j * step + c, SIDE * step);
+      for (int p = 0; p < POINTS; ++p)
+        line_from_points(points + p * POINTS * stride + c, stride, half[p][0], LANES);
+      for (int j = 0; j < SIDE; ++j)
+        line_from_points(half[0][j], SIDE * LANES, square + j * step + c, SIDE * step);
     }
   }
 };

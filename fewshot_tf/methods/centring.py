@@ -80,4 +80,4 @@ class CentreKeeper(keras.callbacks.Callback):
             for batch, ((_, labels), own) in enumerate(zip(self.episodes, real, strict=True))
             for task, label in zip(np.nonzero(own)[0], np.asarray(as_labels(labels))[own], strict=True)
         ]
-        return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+        return np.unique(np.array(keys), axis=0, return_inverse=True)[1].ravel()

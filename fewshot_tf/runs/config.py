@@ -116,6 +116,7 @@ class Config(MethodSpec):
     protocol: str = setting(
         "balanced", "meta-dataset draws each episode's way and shots", choices=("balanced", "meta-dataset")
     )
+    train_shot: int = setting(0, "`shot` for training episodes; 0 is the same")
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Config":
@@ -139,11 +140,11 @@ class Config(MethodSpec):
 
     @property
     def test_shape(self) -> EpisodeShape:
-        return self._shape(self.way, self.query, views=1)
+        return self._shape(self.way, self.shot, self.query, views=1)
 
     @property
     def train_shape(self) -> EpisodeShape:
-        return self._shape(self.train_way, self.train_query, self.views)
+        return self._shape(self.train_way, self.train_shot or self.shot, self.train_query, self.views)
 
     def differences(self, later: "Config", ignored: tuple[str, ...] = ()) -> list[str]:
         """In words, each setting that `later` changes, devices aside."""
@@ -153,9 +154,9 @@ class Config(MethodSpec):
             if (new := getattr(later, name)) != old and name not in (*DEVICE_SETTINGS, *ignored)
         ]
 
-    def _shape(self, way: int, query: int, views: int) -> EpisodeShape:
-        labelled = round(self.shot * self.labelled)
-        return EpisodeShape(way, labelled, query, views, self.shot - labelled if self.use_unlabelled else 0)
+    def _shape(self, way: int, shot: int, query: int, views: int) -> EpisodeShape:
+        labelled = round(shot * self.labelled)
+        return EpisodeShape(way, labelled, query, views, shot - labelled if self.use_unlabelled else 0)
 
     def _refuse_senseless_combinations(self) -> None:
         super()._refuse_senseless_combinations()
@@ -165,6 +166,8 @@ class Config(MethodSpec):
                 f"`labelled={self.labelled}` of `shot={self.shot}` is not a whole number of pictures. "
                 f"Choose a multiple of {1 / self.shot:.2g}."
             )
+        if self.train_shot not in (0, self.shot) and (self.gate == "printed" or self.labelled < 1):
+            raise UserError("The printed gate and `labelled` need one `shot` throughout. Drop `train_shot`.")
         same_queries = self.train_query == self.query or self.gate_input == "support"
         if self.gate == "printed" and not (self.train_way == self.way and same_queries):
             raise UserError(

@@ -22,6 +22,7 @@ from fewshot_tf.runs.recipes import read_recipe, shipped, write_recipe
         ({"shot": 5, "labelled": 0.5}, "not a whole number of pictures"),
         ({"pretrain_size": 32}, "at most `size`, 28"),
         ({"method": "proto", "mirror": True}, "averages pooled features"),
+        ({"method": "ea-proto", "train_shot": 2}, "Drop `train_shot`"),
         ({"method": "proto", "zooms": 1}, "`zooms` averages pooled features"),
         ({"freeze_backbone": True, "pretrain_steps": 0}, "random weights"),
         ({"method": "protonet", "freeze_backbone": True, "steps": 5}, "nothing to train"),
@@ -104,3 +105,12 @@ def test_a_written_recipe_reads_back(tmp_path):
 def test_shipped_recipes_load(name):
     settings = read_recipe(name)
     assert make_config(data="miniimagenet:x", **settings).method == settings["method"]
+
+
+def test_training_episodes_may_have_their_own_shots():
+    config = make_config(shot=5, train_shot=2)
+    assert (config.train_shape.shot, config.test_shape.shot, make_config(shot=5).train_shape.shot) == (
+        2,
+        5,
+        5,
+    )

@@ -5,6 +5,7 @@ import pytest
 
 from fewshot_tf import UserError, load_model, make_config, train_run
 from fewshot_tf.runs.folder import Run, records_for
+from fewshot_tf.runs.recipes import read_recipe
 from fewshot_tf.runs.shipped_weights import WEIGHTS, classes_seen_by, init_path
 from fewshot_tf.training.starting_weights import new_model
 from tests.synthetic import blotches
@@ -64,3 +65,9 @@ def test_pretraining_may_go_on_from_them_and_their_classes_are_not_new(tmp_path)
     assert results["history"]["pretraining"][-1]["step"] == 1 and "untrained" not in results["baselines"]
     records = records_for(config)
     assert Run(tmp_path / "run").trained_classes_among(records, records.classes_in("test")) == [seen[0]]
+
+
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_the_recipe_of_that_name_describes_its_model(name):
+    config = make_config(**read_recipe(name), data=f"{WEIGHTS[name].benchmark}:x")
+    assert load_model(init_path(name)).spec == config.model_options()
