@@ -11,6 +11,7 @@ import sys
 from typing import NamedTuple
 
 from benchmarks.step.workloads import MATMUL_SIDE, WORKLOADS, workload_config
+from fewshot_tf.backbones.precision import has_fast_bfloat16
 from fewshot_tf.reproduction.cost import training_flop
 from fewshot_tf.runs.folder import records_for
 from fewshot_tf.training.devices import choose_devices
@@ -27,22 +28,23 @@ class Contestant(NamedTuple):
 
 
 def contestants(workload: str, precision: str) -> list[Contestant]:
-    """Ours first. Those that are tuned use the precision that suits the machine."""
+    """Ours first. PyTorch runs in each precision that the processor suits, whichever ours takes."""
     ours = Contestant("fewshot-tf", "keras", "ours", precision)
+    precisions = ["float32", "bfloat16"] if has_fast_bfloat16([]) else ["float32"]
     tuned = [
-        Contestant("PyTorch, tuned", "torch", "tuned", precision),
-        Contestant("PyTorch, tuned and compiled", "torch", "compiled", precision),
+        *(Contestant("PyTorch, tuned", "torch", "tuned", each) for each in precisions),
+        Contestant("PyTorch, tuned and compiled", "torch", "compiled", precisions[-1]),
     ]
     if workload != "melr":
         return [ours, *tuned]
     everyone = [
         ours,
         ours._replace(title="fewshot-tf, batch preloaded", kind="preloaded"),
-        ours._replace(precision="float32"),
+        Contestant("fewshot-tf, without its kernels", "keras", "builtin", precisions[-1]),
         Contestant("plain Keras", "keras", "plain", "float32"),
         Contestant("PyTorch as FEAT configures it", "torch", "feat", "float32"),
         *tuned,
-        *(Contestant("floor", f, "matmul", p) for f in ("keras", "torch") for p in (precision, "float32")),
+        *(Contestant("floor", f, "matmul", p) for f in ("keras", "torch") for p in precisions),
     ]
     return list(dict.fromkeys(everyone))
 
@@ -53,6 +55,8 @@ def start(contestant: Contestant, workload: str, flags: argparse.Namespace) -> s
     environment = {"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ}
     if framework == "torch" and kind != "feat":
         environment |= KEEP_MEMORY
+    if kind == "builtin":
+        environment["FEWSHOT_TF_KERNELS"] = "0"
     command = [python, "-m", f"benchmarks.step.in_{framework}", workload, flags.data, kind, precision]
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
@@ -108,7 +112,7 @@ def main() -> None:
     parser.add_argument("--torch", metavar="PYTHON", help="an interpreter that has PyTorch and this project")
     parser.add_argument("--data", default="demo")
     parser.add_argument("--precision", default="auto", choices=("auto", "float32", "bfloat16"))
-    slow = ("compiled", "feat", "plain", "preloaded")
+    slow = ("compiled", "feat", "plain", "preloaded", "builtin")
     parser.add_argument("--without", nargs="+", default=(), choices=slow, help="contestants to leave out")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=5)

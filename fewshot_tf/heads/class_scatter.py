@@ -22,6 +22,7 @@ class ClassScatter(Head):
         temperature: τ, which divides the scores.
         floor: axes with less than this share of the largest variance within classes are mostly left alone.
         between: the share of the cosine that comes from the directions between classes.
+        fades_after: with more shots than this, `between` shrinks in proportion; 0 is never.
         support_centring: how much of the support's mean is taken from every item.
 
     Examples:
@@ -35,12 +36,13 @@ class ClassScatter(Head):
         temperature: float | None = 0.1,
         floor: float = 0.02,
         between: float = 0.22,
+        fades_after: int = 0,
         support_centring: float = 0.5,
         **kwargs: Any,
     ) -> None:
         super().__init__(temperature, **kwargs)
         self.floor, self.between, self.support_centring = floor, between, support_centring
-        self.uses_centre = True
+        self.fades_after, self.uses_centre = fades_after, True
 
     def add_centre(self, dim: int) -> None:
         if not hasattr(self, "centre"):
@@ -62,7 +64,16 @@ class ClassScatter(Head):
         self.between_axes.assign(axes * lengths)
 
     def scores(self, episode: Episode) -> tf.Tensor:
+        share = self.between * tf.ones_like(episode.support_mask[..., :1, None])
+        if self.fades_after:
+            counts = tf.reduce_sum(episode.support_labels, axis=2)
+            shots = geometry.masked_mean(counts, geometry.class_mask(episode))[..., None, None]
+            share *= self.fades_after / tf.maximum(shots, self.fades_after)
         episode = geometry.with_items(self.centred(episode), self._in_metric)
+        weights = tf.sqrt(
+            tf.where(tf.range(episode.query.shape[-1]) < self.centre.shape[0], 1 - share, share)
+        )
+        episode = episode._replace(support=weights * episode.support, query=weights * episode.query)
         shift = self.support_centring * geometry.item_mean(episode.support, episode.support_mask)
         return geometry.cosines(episode.query - shift, geometry.prototypes(episode) - shift)
 
@@ -72,7 +83,7 @@ class ClassScatter(Head):
     def _in_metric(self, rows: tf.Tensor) -> tf.Tensor:
         rows = tf.math.l2_normalize(self._whitened(rows), axis=-1)
         between = tf.math.l2_normalize(tf.matmul(rows, self.between_axes), axis=-1)
-        return tf.concat([(1 - self.between) ** 0.5 * rows, self.between**0.5 * between], axis=-1)
+        return tf.concat([rows, between], axis=-1)
 
 
 def _main_axes(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

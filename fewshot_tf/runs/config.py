@@ -117,6 +117,7 @@ class Config(MethodSpec):
         "balanced", "meta-dataset draws each episode's way and shots", choices=("balanced", "meta-dataset")
     )
     train_shot: int = setting(0, "`shot` for training episodes; 0 is the same")
+    blend: float = setting(0.0, "also validate the last backbone with this share of the starting one", most=1)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Config":

@@ -44,6 +44,8 @@ class Phase:
     workers: WorkerGroup
     stage_starts: Collection[int] = ()
     """The steps at which the batches change their shape. `dataset` is asked for one stage at a time."""
+    last_candidate: Callable[[], None] | None = None
+    """Makes one more candidate of the last weights. No checkpoint holds it, so training can go on."""
 
     def run(self) -> Progress:
         """Train what is left, and leave the best weights, perhaps the starting ones, in the learner."""
@@ -59,6 +61,9 @@ class Phase:
             if left := self._steps_left(monitor.progress.step):
                 with monitor.watching():
                     self._fit(left, monitor)
+            if self.last_candidate:
+                self.last_candidate()
+                monitor.judge()
         finally:
             self.board.close()
         self.learner.restore(monitor.best)
@@ -147,13 +152,16 @@ class _Monitor(keras.callbacks.Callback):
         self.model.stop_training = self._interrupted
 
     def validate(self) -> None:
+        self.judge()
+        self._save()
+
+    def judge(self) -> None:
         phase, progress = self.phase, self.progress
         self._refuse_broken_weights()
         figures = phase.validate()
         progress.history.append({"step": progress.step, **figures})
-        if progress.best["step"] == progress.step:
+        if progress.best is progress.history[-1]:
             self.best = phase.learner.snapshot()
-        self._save()
         phase.board.scalars("validation", figures, progress.step)
         log.info(
             "%s, step %d: validation %.2f ± %.2f%%",

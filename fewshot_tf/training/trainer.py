@@ -88,6 +88,13 @@ class Trainer:
             compiling.compile_for_meta_training(self.model, config, self.devices)
         if config.steps and self.workers.is_chief:
             self.validator.warn_of_idle_consistency()
+        start = self.model.backbone.get_weights() if config.blend else []
+
+        def blend() -> None:
+            """WiSE-FT (Wortsman et al., 2022)."""
+            pairs = zip(self.model.backbone.get_weights(), start, strict=True)
+            self.model.backbone.set_weights([last + config.blend * (first - last) for last, first in pairs])
+
         return Phase(
             title="Meta-training",
             learner=self.model,
@@ -99,6 +106,7 @@ class Trainer:
             board=board,
             rate_setting="learning_rate",
             workers=self.workers,
+            last_candidate=blend if config.blend and config.steps else None,
         ).run()
 
     def _episodes(self, steps: range, board: Board) -> tf.data.Dataset:

@@ -8,9 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from fewshot_tf import load_model, train
+from fewshot_tf import load_model, make_config, train, train_run
 from fewshot_tf.runs.folder import RunFolder
 from fewshot_tf.training import trainer
+from fewshot_tf.training.validation import Validator
 from tests.forks import forking
 from tests.processes import finished, wait_until
 
@@ -126,3 +127,22 @@ def test_a_run_from_before_later_settings_opens_and_goes_on(copied, tiny_flags):
     np.testing.assert_equal(load_model(copied).snapshot(), expected)
     assert train.main([*tiny_flags, "--steps", "7", "--out", str(copied)]) == 0
     assert [entry["step"] for entry in outcome(copied)[0]["history"]["meta_training"]] == [0, 3, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "share"), [([20, 30, 40], 0.25), ([20, 40, 30], 0), ([40, 20, 30], 1)]
+)
+def test_a_blend_is_kept_only_if_it_is_best_and_no_checkpoint_holds_it(
+    accuracies, share, tiny_run, tmp_path, last_weights, monkeypatch
+):
+    figures = iter(accuracies)
+    monkeypatch.setattr(Validator, "method", lambda self: {"accuracy": next(figures), "ci95": 1.0})
+    small = {"method": "protonet", "train_way": 5, "query": 2, "episodes": 2, "validation_episodes": 2}
+    results = train_run(make_config(init=tiny_run, steps=2, blend=0.25, **small), tmp_path)
+    assert results["validation"]["accuracy"] == 40
+    name = "backbone/block2/kernel"
+    first, last = load_model(tiny_run).snapshot()[name], last_weights(tmp_path)[f"weights/{name}"]
+    assert np.abs(first - last).max() > 1e-4
+    np.testing.assert_allclose(
+        load_model(tmp_path).snapshot()[name], share * first + (1 - share) * last, atol=1e-7
+    )
