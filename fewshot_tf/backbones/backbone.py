@@ -47,8 +47,11 @@ class Backbone(SaveableLayer):
 
     def call(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
         training = bool(training) and self.trainable
-        inputs = tf.cast(self._normalise(pictures), self.training_dtype if training else "float32")
+        inputs = self._inputs(pictures, training)
         return tf.cast(self.maps(inputs, training, training_seed(training, seed)), tf.float32)
+
+    def _inputs(self, pictures: tf.Tensor, training: bool) -> tf.Tensor:
+        return tf.cast(self._normalise(pictures), self.training_dtype if training else "float32")
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         """The network itself, on normalised pictures and in their dtype."""

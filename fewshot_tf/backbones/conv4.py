@@ -33,16 +33,18 @@ class Conv4(Backbone):
             block.build((None, None, None, channels))
             channels = block.filters
 
+    def call(
+        self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None, fine: bool = False
+    ) -> tf.Tensor:
+        """`fine` gives the last block's input and then its unpooled output, along the channels."""
+        if not fine:
+            return super().call(pictures, training, seed)
+        training = bool(training) and self.trainable
+        maps = _through(self.blocks[:-1], self._inputs(pictures, training), training)
+        return tf.cast(tf.concat([maps, tf.nn.relu(self.blocks[-1](maps, training=training))], -1), "float32")
+
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
-        widths = (block.filters for block in self.blocks)
-        if operations.fits(inputs, *widths) and operations.are_even_pictures(inputs):
-            for block in self.blocks:
-                inputs = block.pooled(inputs, training)
-            return inputs.finished()
-        for block in self.blocks:
-            # Pooling first gives the same values, and leaves ReLU a quarter of the data.
-            inputs = tf.nn.relu(tf.nn.max_pool2d(block(inputs, training=training), 2, 2, "VALID"))
-        return inputs
+        return _through(self.blocks, inputs, training)
 
     def pool(self, maps: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(maps, axis=[1, 2])
@@ -50,3 +52,14 @@ class Conv4(Backbone):
     def load_torch(self, weights: TorchWeights) -> None:
         for number, block in enumerate(self.blocks):
             weights.fill(block, f"encoder.{number}.0", f"encoder.{number}.1")
+
+
+def _through(blocks: Sequence[ConvNorm], inputs: tf.Tensor, training: bool) -> tf.Tensor:
+    if operations.fits(inputs, *(block.filters for block in blocks)) and operations.are_even_pictures(inputs):
+        for block in blocks:
+            inputs = block.pooled(inputs, training)
+        return inputs.finished()
+    for block in blocks:
+        # Pooling first gives the same values, and leaves ReLU a quarter of the data.
+        inputs = tf.nn.relu(tf.nn.max_pool2d(block(inputs, training=training), 2, 2, "VALID"))
+    return inputs

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.layers.geometry import places
-from fewshot_tf.layers.part import call_with
+from fewshot_tf.layers.part import call_with, takes
 from fewshot_tf.layers.saveable import is_ours
 from fewshot_tf.methods.spec import MOST_ZOOMS, POOLINGS
 from pipelines.errors import UserError, one_of
@@ -28,11 +28,17 @@ class Embedding:
     def __post_init__(self) -> None:
         one_of("pooling", self.pooling, POOLINGS)
         one_of("features", self.features, ("pooled", "map"))
+        if self.is_fine and not takes(self.backbone, "fine"):
+            raise UserError("`pooling=bilinear-fine` is for Conv4. Pass `pooling=bilinear`.")
         if self.zooms not in range(MOST_ZOOMS + 1):
             raise UserError(f"`zooms` takes a whole number from 0 to {MOST_ZOOMS}, not {self.zooms!r}.")
         for name in ("mirror", "zooms"):
             if getattr(self, name) and self.features == "map":
                 raise UserError(f'`{name}` averages pooled features. Drop it, or pass `features="pooled"`.')
+
+    @property
+    def is_fine(self) -> bool:
+        return self.pooling == "bilinear-fine"
 
     def maps(self, pictures: tf.Tensor, training: bool = False, seed: tf.Tensor | None = None) -> tf.Tensor:
         """float32 `[count, rows, columns, channels]`. A backbone's vectors count as maps of one place."""
@@ -45,7 +51,8 @@ class Embedding:
         if is_doubled := may_be_lone and not training:
             count = tf.shape(pictures)[0]
             pictures = tf.concat([pictures, pictures[: tf.cast(count == 1, tf.int32)]], axis=0)
-        maps = call_with(self.backbone, pictures, training=training, seed=seed)
+        fine = {"fine": True} if self.is_fine else {}
+        maps = call_with(self.backbone, pictures, training=training, seed=seed, **fine)
         if not (tf.is_tensor(maps) and 2 <= len(maps.shape) <= 4):
             raise UserError(
                 "A backbone must return one tensor, of maps or of vectors. Choose one of its outputs."
@@ -58,6 +65,10 @@ class Embedding:
         """Maps to vectors."""
         if self.pooling == "bilinear":
             return _bilinear(maps)
+        if self.is_fine:
+            widths = [block.filters for block in self.backbone.blocks[-2:]]
+            parts = map(_bilinear, tf.split(maps, widths, axis=-1))
+            return tf.concat([tf.math.l2_normalize(part, axis=-1) for part in parts], axis=-1)
         if self.pooling == "own" and hasattr(type(self.backbone), "pool"):
             return self.backbone.pool(maps)
         return (tf.reduce_max if self.pooling == "max" else tf.reduce_mean)(maps, axis=[1, 2])
@@ -89,7 +100,8 @@ def _zoomed(pictures: tf.Tensor, share: float) -> tf.Tensor:
 
 def _bilinear(maps: tf.Tensor) -> tf.Tensor:
     """The signed root of each two channels' mean product (Lin et al., 2015)."""
-    _, count, channels = (maps := places(maps)).shape
+    maps = places(maps)
+    _, count, channels = maps.shape
     if channels > MOST_BILINEAR_CHANNELS:
         raise UserError(
             f"`pooling=bilinear` takes up to {MOST_BILINEAR_CHANNELS} channels, and this backbone has "

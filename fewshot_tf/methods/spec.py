@@ -11,7 +11,7 @@ from pipelines.errors import UserError
 from pipelines.framing import Framing
 
 SMALLEST_SIZE, MOST_ZOOMS = 16, 4
-POOLINGS = ("own", "average", "max", "bilinear")
+POOLINGS = ("own", "average", "max", "bilinear", "bilinear-fine")
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def read_table(name: str) -> PaperTable:
 
 
 def _cells(table: str, row: str, column: str, published: str, keys: dict[str, Any]) -> Iterator[Cell]:
-    recipe, benchmark = keys.pop("extends", ""), keys.pop("data")
+    recipe, benchmark = keys.pop("extends", "").format(column=column), keys.pop("data")
     transductive, minus = keys.pop("transductive", False), keys.pop("minus", "")
     settings = (read_recipe(recipe) if recipe else {}) | checked_settings(keys)
     config = config_without_data(benchmark, settings)

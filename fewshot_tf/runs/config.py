@@ -133,7 +133,7 @@ class Config(MethodSpec):
     @property
     def pretrain_pooling(self) -> str:
         """A classifier on bilinear features leaves a worse backbone, even for those features."""
-        return "average" if self.pooling == "bilinear" else self.pooling
+        return "average" if self.pooling.startswith("bilinear") else self.pooling
 
     @property
     def leaking(self) -> bool:

@@ -4,10 +4,12 @@ import zipfile
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 from scipy.special import log_softmax
 
 from fewshot_tf import Episode, FewShotModel, UserError, load_model, make_config
+from fewshot_tf.backbones import Conv4
 from fewshot_tf.methods.model_file import save_model
 from fewshot_tf.methods.spec import MethodSpec
 from tests.synthetic import class_means, feature_episode, randomised, squared_distances
@@ -129,9 +131,28 @@ def test_bilinear_pooling_is_the_signed_root_of_the_channels_mean_products():
     np.testing.assert_allclose(model.embed(maps), np.sign(products) * np.abs(products) ** 0.5, atol=1e-3)
 
 
+@pytest.mark.parametrize("training", [False, True])
+def test_fine_pooling_reads_the_last_blocks_input_and_its_output_before_the_pool(training):
+    pictures = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8)
+    model = FewShotModel(backbone=Conv4(), size=32, pooling="bilinear-fine")
+    three_blocks = Conv4((64, 64, 64))
+    three_blocks(pictures)
+    three_blocks.set_weights(model.backbone.get_weights()[:15])
+    before, after = tf.split(model.embedding.maps(tf.constant(pictures), training), 2, axis=-1)
+    np.testing.assert_allclose(before, three_blocks(pictures, training=training), atol=1e-4)
+    pooled = tf.nn.max_pool2d(after, 2, 2, "VALID")
+    np.testing.assert_allclose(pooled, model.backbone(pictures, training=training), atol=1e-3)
+
+    plain = FewShotModel(backbone=keras.layers.Identity(), size=4, pooling="bilinear").embedding
+    fine = tf.split(model.embedding.pool(tf.concat([before, after], axis=-1)), 2, axis=-1)
+    for got, maps in zip(fine, (before, after), strict=True):
+        np.testing.assert_allclose(got, tf.math.l2_normalize(plain.pool(maps), axis=-1), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"pooling": "bilinear-fine", "backbone": "resnet12"}, "is for Conv4"),
         ({"method": "bilinear", "backbone": "conv4-512"}, "up to 128 channels"),
         ({"method": "frn", "zooms": 1}, "this method reads maps"),
     ],

@@ -116,6 +116,7 @@ def own(*layers):
 
 
 BACKBONES = {
+    "conv4": lambda: fs.backbones.Conv4((32, 32, 32, 32)),
     "resnet12": lambda: ResNet12(widths=(4, 8, 8, 8)),
     "resnet18": resnet18.ResNet18,
     "keras": lambda: own(keras.layers.BatchNormalization(), keras.layers.Dense(8, "gelu")),
@@ -130,6 +131,7 @@ def test_each_backbone_becomes_an_embedder_with_its_crop_inside(backbone, tiny_m
     else:
         layer = BACKBONES[backbone]()
     views = {"mirror": True, "zooms": 2, "pooling": "bilinear"} if backbone == "keras" else {}
+    views |= {"pooling": "bilinear-fine"} if isinstance(layer, fs.backbones.Conv4) else {}
     model = fs.FewShotModel(backbone=layer, size=32, crop=0.8, **views)
     expected = model.embed(model.framing.apply(picture := photo(100, 100))[None])
     for runtime, module in FORMATS.items():
