@@ -27,11 +27,11 @@ WEIGHTS = {
         "cifarfs", "CIFAR-100's pictures (Krizhevsky, 2009), which state no licence and ask to be cited"
     ),
 }
-# They were pre-trained with Muon, which leaves large weights that want large rates.
+# Chosen on validation classes. A short schedule cannot mend what a faster rate undoes in the backbone.
 META_TRAINING: dict[str, Any] = {
     "pooling": "average",
-    "learning_rate": 2e-3,
-    "adapter_rate_factor": 1.0,
+    "learning_rate": 3e-4,
+    "adapter_rate_factor": 7.0,
     "steps": 400,
     "validate_every": 200,
 }
