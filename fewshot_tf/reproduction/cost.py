@@ -6,7 +6,7 @@ from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.growth import pretraining_sizes
 
-# What two Zen 5 cores sustain in bfloat16, by `benchmarks.step`.
+# About what two fast cores sustain, by `benchmarks.step`.
 FLOP_PER_HOUR = 180e9 * 3600
 
 
