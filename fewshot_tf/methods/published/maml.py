@@ -7,7 +7,7 @@ from fewshot_tf.methods.registry import Parts, register
 
 # A few steps from zero give small scores. At τ = 1, training swells the features until those steps diverge.
 TEMPERATURE = 0.1
-# Without batch statistics to steady it, the backbone does not bear the shipped weights' usual rate.
+# Without batch statistics to steady it, the backbone does not bear a faster rate.
 _STORED_STATISTICS = {"learning_rate": 5e-4}
 
 # An inner step shrinks as the way grows, so features that suit wider episodes would overshoot in the test.
