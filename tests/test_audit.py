@@ -11,7 +11,7 @@ def test_melr_passes(tiny_run, capsys):
 
 
 def test_the_printed_gate_learns_the_order_and_is_marked_everywhere(frozen_run, capsys, refusal, tmp_path):
-    # A larger map gives the gate more to choose from. ReLU and a low τ suit a barely trained backbone's scale.
+    # A larger map gives the gate more to choose from. ReLU and a low τ suit a barely trained backbone.
     quick = {"size": 48, "gate_activation": "relu", "steps": 800, "learning_rate": 5e-3, "episodes": 100}
     run = frozen_run("ordered", method="ea-proto", query_order="class", temperature=0.1, **quick)
     assert json.loads((run / "results.json").read_text())["leaking"] and not (run / "saved_model").exists()
