@@ -12,10 +12,10 @@ from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.quiet import libraries_silenced
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
-from fewshot_tf.serving import conversion
-from fewshot_tf.serving.exportable import open_exportable
-from fewshot_tf.serving.publishing import publish, refuse_unless_versions
-from fewshot_tf.serving.server_configs import update_server_configs
+from fewshot_tf.exporting import conversion
+from fewshot_tf.exporting.exportable import open_exportable
+from fewshot_tf.exporting.publishing import publish, refuse_unless_versions
+from fewshot_tf.exporting.server_configs import update_server_configs
 from pipelines.errors import UserError
 from pipelines.progress import log
 from pipelines.storage import is_stream

@@ -12,10 +12,10 @@ from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.outputs import user_path
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
-from fewshot_tf.serving.served_model import models_in, watching
+from fewshot_tf.server.app import MOST_MEGABYTES, MOST_WAITING, model_server
+from fewshot_tf.server.served_model import models_in, watching
 from fewshot_tf.web.guards import is_loopback
 from fewshot_tf.web.listening import LOOPBACK, listen, run_until_interrupted, url_of
-from fewshot_tf.web.model_server import MOST_MEGABYTES, MOST_WAITING, model_server
 from pipelines.progress import log
 
 __all__ = ["main"]

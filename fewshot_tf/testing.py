@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import softmax
 
+from fewshot_tf.exporting.episode_signature import EPISODE_INPUTS, classify_episodes
 from fewshot_tf.heads import head_entry
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model, plain_copy, save_model
 from fewshot_tf.runs.defaults import make_config
-from fewshot_tf.serving.episode_signature import EPISODE_INPUTS, classify_episodes
 from pipelines.episode import Episode
 
 __all__ = ["MethodContract", "check_method"]

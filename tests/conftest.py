@@ -92,7 +92,7 @@ def economy():
 @pytest.fixture(scope="session")
 def tiny_run(private_cache, tiny_flags, tmp_path_factory):
     """The folder of a finished MELR run, which all workers share. Copy it before changing it."""
-    from fewshot_tf.serving.saved_model import write_saved_model
+    from fewshot_tf.exporting.saved_model import write_saved_model
     from fewshot_tf.train import main
 
     base = tmp_path_factory.getbasetemp()

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from fewshot_tf import UserError, export
-from fewshot_tf.serving.publishing import publish
+from fewshot_tf.exporting.publishing import publish
 from tests.files import touch
 
 ROOT = Path(__file__).parent.parent
 STALLED = """
 import pathlib, sys, time
-from fewshot_tf.serving.publishing import publish
+from fewshot_tf.exporting.publishing import publish
 publish(pathlib.Path(sys.argv[1]), lambda folder: [folder.mkdir(), print(folder, flush=True), time.sleep(99)])
 """
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.statistics import estimate
+from fewshot_tf.exporting.saved_model import write_saved_model
 from fewshot_tf.methods.model_file import MODEL_FILE, plain_copy, save_model
 from fewshot_tf.runs.folder import RESULTS_FORMAT
 from fewshot_tf.runs.wording import episode_counts, result_warnings, shipped_overlap, smaller_pictures
-from fewshot_tf.serving.saved_model import write_saved_model
 from fewshot_tf.training.trainer import Trainer
 from pipelines.storage import replacing, write_json
 

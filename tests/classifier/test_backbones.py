@@ -15,7 +15,7 @@ from fewshot_tf.classifier import low_rank
 from fewshot_tf.classifier.inputs import named_pictures
 from fewshot_tf.classifier.names import PROMPT, given_words, words_in
 from fewshot_tf.classifier.source import choose_source
-from fewshot_tf.serving.decoding import picture_decoder
+from fewshot_tf.exporting.decoding.decoder import picture_decoder
 from pipelines.framing import Framing, tiled_framing
 from pipelines.pictures import as_seen, framed_as_seen
 from tests.synthetic import blotches, encoded, unit

@@ -3,9 +3,9 @@ import pytest
 import tensorflow as tf
 
 from fewshot_tf import Classifier
-from fewshot_tf.serving import litert_format, onnx_format
-from fewshot_tf.serving.conversion import write_converted
-from fewshot_tf.serving.exportable import open_exportable
+from fewshot_tf.exporting import litert_format, onnx_format
+from fewshot_tf.exporting.conversion import write_converted
+from fewshot_tf.exporting.exportable import open_exportable
 from tests.synthetic import blotches, encoded
 
 

@@ -19,9 +19,9 @@ from fewshot_tf.backbones.pretrained import resnet18
 from fewshot_tf.backbones.pretrained.hub import folder_checkpoint
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
 from fewshot_tf.backbones.resnet12 import ResNet12
-from fewshot_tf.serving import litert_format, onnx_format
-from fewshot_tf.serving.conversion import write_converted
-from fewshot_tf.serving.exportable import Exportable, open_exportable
+from fewshot_tf.exporting import litert_format, onnx_format
+from fewshot_tf.exporting.conversion import write_converted
+from fewshot_tf.exporting.exportable import Exportable, open_exportable
 from tests.serving.browser import shown_for
 from tests.synthetic import blotches, photo
 from tests.tiny_models import CONFIGS

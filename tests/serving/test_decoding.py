@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from fewshot_tf.serving.decoding import picture_decoder
+from fewshot_tf.exporting.decoding.decoder import picture_decoder
 from pipelines.framing import Framing
 from pipelines.pictures import read_picture
 from tests.synthetic import encoded, photo

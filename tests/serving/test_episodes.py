@@ -8,10 +8,10 @@ import pytest
 import tensorflow as tf
 
 import fewshot_tf as fs
+from fewshot_tf.exporting.episode_signature import EPISODE_INPUTS, classify_episodes
+from fewshot_tf.exporting.saved_model import _calling, write_saved_model
+from fewshot_tf.exporting.tracing import traced
 from fewshot_tf.heads import HEADS, head_class
-from fewshot_tf.serving.episode_signature import EPISODE_INPUTS, classify_episodes
-from fewshot_tf.serving.saved_model import _calling, write_saved_model
-from fewshot_tf.serving.tracing import traced
 from tests.serving.batching import batched
 from tests.serving.c_session import CSession
 from tests.synthetic import blotches, encoded, episode_of, randomised, softmax

@@ -14,7 +14,7 @@ from google.protobuf import empty_pb2, unknown_fields
 from PIL import Image
 
 from fewshot_tf import Classifier, load_model
-from fewshot_tf.serving.warmup import WARMUP_FILE
+from fewshot_tf.exporting.warmup import WARMUP_FILE
 from tests.processes import finished, starting_in_private_network
 from tests.serving.batching import batched
 from tests.serving.c_session import CSession, RequestFailed, server_library, server_version

@@ -19,11 +19,11 @@ import pillow_heif
 import pytest
 
 from fewshot_tf import Classifier, UserError, serve
-from fewshot_tf.serving import request_queue, served_model
-from fewshot_tf.serving.exportable import open_exportable
-from fewshot_tf.serving.served_model import ServedModel, models_in, watching
+from fewshot_tf.exporting.exportable import open_exportable
+from fewshot_tf.server import request_queue, served_model
+from fewshot_tf.server.app import model_server
+from fewshot_tf.server.served_model import ServedModel, models_in, watching
 from fewshot_tf.web.listening import listen, running
-from fewshot_tf.web.model_server import model_server
 from tests.forks import forking
 from tests.processes import finished, wait_until
 from tests.serving.browser import shown_for

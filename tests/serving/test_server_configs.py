@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fewshot_tf.serving.server_configs import BATCHING, NO_MODELS, update_server_configs
+from fewshot_tf.exporting.server_configs import BATCHING, NO_MODELS, update_server_configs
 from tests.files import touch
 
 ROOT = Path(__file__).parents[2]

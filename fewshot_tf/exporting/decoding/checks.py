@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from fewshot_tf.serving.byte_fields import byte_values, cut
+from fewshot_tf.exporting.decoding.byte_fields import byte_values, cut
 from pipelines.pictures import PIXEL_LIMIT
 
 # A large JPEG is decoded at an eighth of its size, so it keeps `predict`'s limit. Others are decoded whole.

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
 from fewshot_tf.classifier.folder import DESCRIPTION_FILE
-from fewshot_tf.serving.exportable import is_exportable, open_exportable
-from fewshot_tf.serving.publishing import GRAPH_FILE, versions
+from fewshot_tf.exporting.exportable import is_exportable, open_exportable
+from fewshot_tf.exporting.publishing import GRAPH_FILE, versions
 from pipelines.errors import UserError
 from pipelines.progress import log
 
 if TYPE_CHECKING:
-    from fewshot_tf.serving.loaded_version import LoadedVersion
+    from fewshot_tf.server.loaded_version import LoadedVersion
 
 POLL_SECONDS = 1.0
 WATCHED_FILES = (DESCRIPTION_FILE, "model.keras", GRAPH_FILE, "variables/*")
@@ -59,7 +59,7 @@ class ServedModel:
                 return
 
     def _load(self, number: int, folder: Path) -> "LoadedVersion":
-        from fewshot_tf.serving.loaded_version import LoadedVersion, return_free_memory
+        from fewshot_tf.server.loaded_version import LoadedVersion, return_free_memory
 
         if not is_exportable(folder):
             return LoadedVersion(number, folder)

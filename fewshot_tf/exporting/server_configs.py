@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from google.protobuf import text_encoding
 
-from fewshot_tf.serving.publishing import versions
+from fewshot_tf.exporting.publishing import versions
 from pipelines.errors import UserError
 from pipelines.progress import log
 from pipelines.storage import write_text

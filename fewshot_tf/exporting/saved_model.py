@@ -8,11 +8,11 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from fewshot_tf.exporting.embedding import PICTURES, file_embedder, places_in
+from fewshot_tf.exporting.episode_signature import EPISODE_INPUTS, classify_episodes
+from fewshot_tf.exporting.tracing import traced
+from fewshot_tf.exporting.warmup import write_warmup
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.embedding import PICTURES, file_embedder, places_in
-from fewshot_tf.serving.episode_signature import EPISODE_INPUTS, classify_episodes
-from fewshot_tf.serving.tracing import traced
-from fewshot_tf.serving.warmup import write_warmup
 
 Outputs = dict[str, tf.Tensor]
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from fewshot_tf.serving.exportable import Exportable
+from fewshot_tf.exporting.exportable import Exportable
 from pipelines.errors import UserError
 from pipelines.storage import output_file
 
 if TYPE_CHECKING:
-    from fewshot_tf.serving.pixel_graph import PixelGraph
+    from fewshot_tf.exporting.pixel_graph import PixelGraph
 
 DESCRIPTION_FORMAT = 1
 LIBRARIES = {"litert": ["ai_edge_litert"], "onnx": ["onnx", "onnxruntime", "tf2onnx"]}
@@ -49,9 +49,9 @@ def is_converted(file: Path) -> bool:
 
 def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = False) -> float:
     """`runtime` is "litert" or "onnx". Returns how far the file's outputs were from the model's."""
-    from fewshot_tf.serving.pixel_graph import PixelGraph
+    from fewshot_tf.exporting.pixel_graph import PixelGraph
 
-    module = importlib.import_module(f"fewshot_tf.serving.{runtime}_format")
+    module = importlib.import_module(f"fewshot_tf.exporting.{runtime}_format")
     graph = PixelGraph(source.model, source.picture_outputs)
     pictures = _trial_pictures(source, graph.shape)
     try:
@@ -83,7 +83,7 @@ def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = F
 
 
 def _interface(source: Exportable, graph: "PixelGraph") -> dict[str, Any]:
-    from fewshot_tf.serving.pixel_graph import INPUT, client_framing
+    from fewshot_tf.exporting.pixel_graph import INPUT, client_framing
 
     return {
         "input": {"name": INPUT, "dtype": "uint8", "shape": graph.shape, "channels": "RGB"},

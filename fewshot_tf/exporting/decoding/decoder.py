@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from fewshot_tf.serving.byte_fields import after, before, byte_values, cut
-from fewshot_tf.serving.orientation import upright
-from fewshot_tf.serving.picture_checks import GIF_HEADER_BYTES, checked, gif_palette_bytes
-from fewshot_tf.serving.tracing import traced
+from fewshot_tf.exporting.decoding.byte_fields import after, before, byte_values, cut
+from fewshot_tf.exporting.decoding.checks import GIF_HEADER_BYTES, checked, gif_palette_bytes
+from fewshot_tf.exporting.decoding.orientation import upright
+from fewshot_tf.exporting.tracing import traced
 from pipelines.framing import Framing, WholeFraming
 from pipelines.pictures import OVERSAMPLING
 

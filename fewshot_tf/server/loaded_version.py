@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format
 
-from fewshot_tf.serving.rest_json import DEFAULT_SIGNATURE, Tensors
-from fewshot_tf.serving.warmup import grey_jpeg
+from fewshot_tf.exporting.warmup import grey_jpeg
+from fewshot_tf.server.rest_json import DEFAULT_SIGNATURE, Tensors
 from pipelines.errors import UserError
 
 ASSERTION = re.compile(r"assertion failed: \[(.*)]")

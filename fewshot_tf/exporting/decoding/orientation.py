@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from fewshot_tf.serving.byte_fields import after, byte_values, cut
+from fewshot_tf.exporting.decoding.byte_fields import after, byte_values, cut
 
 ORIENTATION_TAG, ENTRY_BYTES, MOST_ENTRIES = 0x0112, 12, 256
 TIFF_HEADERS = (b"II*\0", b"MM\0*")

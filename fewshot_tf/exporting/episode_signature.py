@@ -5,9 +5,9 @@ Axis 0 is the task, so a server that batches requests never mixes two clients' e
 
 import tensorflow as tf
 
+from fewshot_tf.exporting.embedding import Embed, file_embedder, places_in
+from fewshot_tf.exporting.padding import server_padding
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.embedding import Embed, file_embedder, places_in
-from fewshot_tf.serving.padding import server_padding
 from pipelines.episode import Episode
 
 EPISODE_INPUTS = [

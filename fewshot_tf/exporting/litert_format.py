@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from fewshot_tf.serving.pixel_graph import INPUT, PixelGraph
+from fewshot_tf.exporting.pixel_graph import INPUT, PixelGraph
 
 
 def converted(graph: PixelGraph, int8: bool) -> bytes:

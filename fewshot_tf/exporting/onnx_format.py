@@ -10,7 +10,7 @@ import tensorflow as tf
 from onnx import helper, numpy_helper
 from tf2onnx import optimizer, tf_loader, tfonnx, utils
 
-from fewshot_tf.serving.pixel_graph import INPUT, PixelGraph
+from fewshot_tf.exporting.pixel_graph import INPUT, PixelGraph
 
 OPSET, FEWEST_QUANTIZED = 17, 1024
 # The axis of an op's weights along which its outputs lie. Each output gets a scale of its own.

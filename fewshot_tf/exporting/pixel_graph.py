@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from fewshot_tf.exporting.tracing import traced
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.tracing import traced
 from pipelines.framing import Framing, WholeFraming
 
 INPUT = "pixels"

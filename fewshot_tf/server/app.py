@@ -16,14 +16,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from fewshot_tf.serving.request_queue import RequestQueue
-from fewshot_tf.serving.rest_json import MOST_ITEMS, PredictRequest, read_request, reply_json
-from fewshot_tf.serving.served_model import ServedModel
+from fewshot_tf.server.request_queue import RequestQueue
+from fewshot_tf.server.rest_json import MOST_ITEMS, PredictRequest, read_request, reply_json
+from fewshot_tf.server.served_model import ServedModel
 from fewshot_tf.web.guards import limited
 from pipelines.errors import UserError
 
 if TYPE_CHECKING:
-    from fewshot_tf.serving.loaded_version import LoadedVersion
+    from fewshot_tf.server.loaded_version import LoadedVersion
 
 MOST_MEGABYTES, MOST_WAITING, SECONDS_TO_SEND = 32, 64, 120
 MODEL = r"(?i)/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
@@ -52,8 +52,8 @@ class _ModelServer:
         self.megabytes, self.free_places, self.queue = megabytes, most_waiting, RequestQueue()
 
     async def page(self, request: Request) -> Response:
-        templates = jinja2.Environment(loader=jinja2.PackageLoader("fewshot_tf.web", ""), autoescape=True)
-        page = templates.get_template("model_server.html").render(names=list(self.models))
+        templates = jinja2.Environment(loader=jinja2.PackageLoader("fewshot_tf.server", ""), autoescape=True)
+        page = templates.get_template("page.html").render(names=list(self.models))
         return HTMLResponse(page, headers={"X-Frame-Options": "DENY"})
 
     async def rest(self, request: Request) -> Response:
@@ -119,7 +119,7 @@ class _ModelServer:
 
 
 async def _read(request: Request, version: "LoadedVersion") -> PredictRequest:
-    from fewshot_tf.serving.uploads import decodable
+    from fewshot_tf.server.uploads import decodable
 
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         return read_request(b"".join([chunk async for chunk in request.stream()]), version.input_ranks)

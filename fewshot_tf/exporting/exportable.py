@@ -25,7 +25,7 @@ class Exportable(NamedTuple):
 
     def write_saved_model(self, folder: Path, for_this_machine: bool = False) -> None:
         """`for_this_machine` takes `predict`'s precision in place of float32."""
-        from fewshot_tf.serving.saved_model import write_saved_model
+        from fewshot_tf.exporting.saved_model import write_saved_model
 
         if counts := " and ".join(f"{count} {name}" for name, count in self.model.fixed_counts.items()):
             log.warning(

@@ -3,7 +3,7 @@
 import io
 import threading
 
-from fewshot_tf.serving.picture_checks import WHOLE_PIXEL_LIMIT
+from fewshot_tf.exporting.decoding.checks import WHOLE_PIXEL_LIMIT
 from pipelines.errors import UserError
 from pipelines.pictures import as_seen, opened
 

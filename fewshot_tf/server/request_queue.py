@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewshot_tf.serving.rest_json import Tensors
+from fewshot_tf.server.rest_json import Tensors
 from pipelines.errors import UserError
 
 if TYPE_CHECKING:
-    from fewshot_tf.serving.loaded_version import LoadedVersion
+    from fewshot_tf.server.loaded_version import LoadedVersion
 
 WORKERS, BATCH_PICTURES = 2, 16
 NAMED_PICTURE = re.compile(r"pictures\[(\d+)]")

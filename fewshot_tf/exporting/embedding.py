@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from fewshot_tf.exporting.decoding.decoder import picture_decoder
+from fewshot_tf.exporting.tracing import traced
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.serving.decoding import picture_decoder
-from fewshot_tf.serving.tracing import traced
 
 PIXELS_AT_ONCE = 16 * 224 * 224
 PICTURES = tf.TensorSpec([None], tf.string, "pictures")
