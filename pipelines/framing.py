@@ -1,13 +1,43 @@
-"""How a picture of any shape becomes a model's input."""
+"""How a picture of any shape and depth becomes a model's input."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
 
 BAND_PIXELS = 2**22
+BICUBIC = Image.Resampling.BICUBIC
+
+
+@dataclass(frozen=True)
+class Tones:
+    """How the values in a file become 8-bit sRGB. They are measured once, and stored with a model."""
+
+    value_range: tuple[float, float] | None = None
+    """The values that are black and white in a picture of over 8 bits. None is its type's full scale."""
+    plain: bool = False
+    """Take the file as Pillow gives it: its first page, and no colour profile. The benchmarks are read so,
+    and so is everything for a model that was stored without tones."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"value_range": self.value_range and list(self.value_range), "plain": self.plain}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any] | None) -> "Tones":
+        if stored is None:
+            return cls(plain=True)
+        if stored["value_range"] is None:
+            return cls(plain=bool(stored["plain"]))
+        black, white = map(float, stored["value_range"])
+        if not -math.inf < black < white < math.inf:
+            raise ValueError(f"{black} to {white} is no range of values")
+        return cls((black, white), bool(stored["plain"]))
+
+
+UNMEASURED = Tones()
 
 
 @dataclass(frozen=True)
@@ -19,6 +49,7 @@ class Framing:
 
     size: int
     crop: float = 1.0
+    tones: Tones = field(default=UNMEASURED, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -30,10 +61,19 @@ class Framing:
         """Of the smallest picture that need not be enlarged."""
         return round(self.size / self.crop)
 
+    def with_tones(self, tones: Tones) -> Self:
+        return replace(self, tones=tones)
+
+    def resized(self, width: int, height: int) -> tuple[int, int]:
+        """The width and height that a picture has after framing."""
+        rows, columns = self.shape
+        return columns, rows
+
     def apply(self, picture: Image.Image) -> np.ndarray:
         """An RGB picture as uint8 `[rows, columns, 3]`."""
-        if picture.size != self.shape[::-1]:
-            picture = picture.resize(self.shape[::-1], Image.Resampling.BICUBIC, self._box(*picture.size))
+        target = self.resized(*picture.size)
+        if picture.size != target:
+            picture = picture.resize(target, BICUBIC, self._box(*picture.size))
         return np.asarray(picture)
 
     def apply_in_bands(
@@ -45,17 +85,17 @@ class Framing:
         other order, the pixels differ by rounding.
         """
         x0, y0, x1, y1 = np.array(self._box(*size), np.float32).tolist()  # as Pillow rounds it
-        height, width = self.shape
+        width, height = self.resized(*size)
         reach = 2 * max(1, (x1 - x0) / width, (y1 - y0) / height) + 2  # of the bicubic filter
-        left, top = (max(0, math.floor(edge - reach)) for edge in (x0, y0))
-        right, bottom = (min(end, math.ceil(edge + reach)) for edge, end in zip((x1, y1), size, strict=True))
-        narrow, rows = Image.new("RGB", (width, bottom - top)), max(1, BAND_PIXELS // (right - left))
-        for first in range(top, bottom, rows):
-            band = part(left, first, right, min(first + rows, bottom))
+        left, right = max(0, math.floor(x0 - reach)), min(size[0], math.ceil(x1 + reach))
+        top, bottom = max(0, math.floor(y0 - reach)), min(size[1], math.ceil(y1 + reach))
+        narrow = Image.new("RGB", (width, bottom - top))
+        band_rows = max(1, BAND_PIXELS // (right - left))
+        for first in range(top, bottom, band_rows):
+            band = part(left, first, right, min(first + band_rows, bottom))
             box = (x0 - left, 0, x1 - left, band.height)
-            narrow.paste(band.resize((width, band.height), Image.Resampling.BICUBIC, box), (0, first - top))
-        box = (0, y0 - top, width, y1 - top)
-        return np.asarray(narrow.resize((width, height), Image.Resampling.BICUBIC, box))
+            narrow.paste(band.resize((width, band.height), BICUBIC, box), (0, first - top))
+        return np.asarray(narrow.resize((width, height), BICUBIC, (0, y0 - top, width, y1 - top)))
 
     def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
         side = min(width, height) * self.crop
@@ -77,7 +117,21 @@ class WholeFraming(Framing):
         return 0, 0, width, height
 
 
-def tiled_framing(tile: int, grid: Sequence[int], crop: float | None) -> Framing:
+@dataclass(frozen=True)
+class Shrinking(Framing):
+    """Keep the whole picture and its proportions, in no more pixels than a square of `size` has."""
+
+    def resized(self, width: int, height: int) -> tuple[int, int]:
+        scale = min(1, self.size / math.sqrt(width * height))
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+    def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
+        return 0, 0, width, height
+
+
+def tiled_framing(tile: int, grid: Sequence[int], crop: float | None, tones: Tones = UNMEASURED) -> Framing:
     """For rows and columns of square tiles: over the whole picture, or with a `crop` over its middle."""
     size = tile * min(grid)
-    return WholeFraming(size, 1.0, tile * grid[0], tile * grid[1]) if crop is None else Framing(size, crop)
+    if crop is None:
+        return WholeFraming(size, rows=tile * grid[0], columns=tile * grid[1], tones=tones)
+    return Framing(size, crop, tones=tones)

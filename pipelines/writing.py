@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,7 +74,7 @@ def write_records(
     manifest = {
         "format": RECORDS_FORMAT,
         **origin,
-        "framing": asdict(framing),
+        "framing": {"size": framing.size, "crop": framing.crop},
         "small_side": side_if_small(source, framing),
         "digest": content_digest(classes, index),
         "notes": notes,
