@@ -34,7 +34,7 @@ class Encoder:
             if self.layered.precision == "auto" and has_fast_bfloat16(gpus):
                 self.precision = "bfloat16"
             self._embed = functools.partial(self.layered.rows, precision=self.precision)
-        self._graph = EmbeddingGraph(model, own_embed=self._embed)
+        self._graph = EmbeddingGraph(self._embed, self.framing.shape)
 
     @classmethod
     def of(cls, source: BackboneSource) -> "Encoder":
@@ -57,7 +57,8 @@ class Encoder:
     @functools.cached_property
     def cache(self) -> FeatureCache:
         """A picture's row stands there under its `pixel_digest`."""
-        return FeatureCache(self.model)
+        options = self.model.get_config()["options"]
+        return FeatureCache(self.model.backbone, self._graph, self.precision, options)
 
     def embed(self, pictures: np.ndarray) -> np.ndarray:
         """uint8 `[count, rows, columns, 3]` to `[count, dim]`, without the cache."""

@@ -1,32 +1,37 @@
 """Embed once, score many: tables of features by picture number, and their cache."""
 
 import hashlib
-from collections.abc import Iterable
-from typing import Any
+import json
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.kernels.library import own_kernels
-from fewshot_tf.methods.model import FewShotModel
 from pipelines.episode import Draw, Table
 from pipelines.errors import UserError
 from pipelines.progress import log, progress_bar
 from pipelines.records import Records
 from pipelines.storage import cache_folder, replacing
 
-FEATURES_FORMAT = 1
+if TYPE_CHECKING:
+    from fewshot_tf.methods.model import FewShotModel
+
+# Raised whenever one of this package's layers comes to give other features for the same weights.
+FEATURES_FORMAT = 2
 PIXELS_PER_BATCH = 64 * 84 * 84
 CENTRE_SAMPLE = 4096
-_IRRELEVANT = ("name", "trainable", "shared_object_id")
+_NOT_IN_THE_KEY = ("name", "trainable", "shared_object_id")
 
 
 class FeatureTable:
     """Features of some of the records' pictures, read like the records themselves."""
 
     def __init__(self, numbers: np.ndarray, values: np.ndarray) -> None:
-        self.numbers, self.values = numbers, values
+        self.numbers = numbers
+        self.values = values
         # A picture that is not here points past the end, so reading it fails.
         self._rows = np.full(numbers.max() + 1, len(numbers))
         self._rows[numbers] = np.arange(len(numbers))
@@ -36,14 +41,16 @@ class FeatureTable:
 
 
 class EmbeddingGraph:
-    """uint8 pictures to rows, in bounded batches, with the model's weights as they are at each call.
+    """Runs `embed` as a graph, in bounded batches, with the weights as they are at each call.
 
-    `for_method` gives what the model's own parts read, which may be more than the backbone's vectors.
+    Args:
+        embed: turns uint8 pictures, `[count, rows, columns, 3]`, into a row for each.
+        picture_shape: the rows and columns.
     """
 
-    def __init__(self, model: FewShotModel, for_method: bool = False, own_embed: Any = None) -> None:
-        embed, self.dim = (model.encode, model.encoded_dim) if for_method else (model.embed, model.dim)
-        embed, (rows, columns) = own_embed or embed, model.framing.shape
+    def __init__(self, embed: Callable[[tf.Tensor], Any], picture_shape: tuple[int, int]) -> None:
+        rows, columns = picture_shape
+        self.picture_shape = (rows, columns)
         self.batch = max(2, PIXELS_PER_BATCH // (rows * columns))
         signature = [tf.TensorSpec([None, rows, columns, 3], tf.uint8)]
         self._graph = tf.function(lambda pictures: embed(pictures), signature, autograph=False)
@@ -58,10 +65,27 @@ class EmbeddingGraph:
 
 
 class FeatureCache:
-    """A folder for one set of weights and preprocessing, with an array for each picture or table of them."""
+    """A folder of features, named after all that decides them. It holds an array for each picture or table.
 
-    def __init__(self, model: FewShotModel) -> None:
-        self.folder, self._can_write = cache_folder("features") / embedding_key(model)[:24], True
+    Args:
+        layer: holds the weights and the settings that `graph` computes with.
+        graph: makes the features.
+        precision: the one in which it really computes on this machine, so never "auto".
+        options: anything else that changes a feature and is no setting of the layer, as plain data.
+    """
+
+    def __init__(
+        self, layer: keras.Layer, graph: EmbeddingGraph, precision: str = "float32", options: Any = None
+    ) -> None:
+        config = keras.saving.serialize_keras_object(layer)
+        facts = [FEATURES_FORMAT, graph.picture_shape, precision, options, _without_names(config)]
+        key = hashlib.sha256(json.dumps(facts, default=str).encode())
+        key.update(weights_digest(layer).encode())
+        if _names_foreign_code(config):
+            # A user's code can change in any function that it calls, so it is known by what it computes.
+            key.update(graph(_test_cards(graph.picture_shape)).tobytes())
+        self.folder = cache_folder("features") / key.hexdigest()[:24]
+        self._can_write = True
 
     def load(self, digest: str, mapped: bool = False) -> np.ndarray | None:
         try:
@@ -81,42 +105,40 @@ class FeatureCache:
 
 
 class Embedder:
-    """Tables of the records' features. `for_method` is as for `EmbeddingGraph`."""
+    """Makes tables of the features of the records' pictures.
 
-    def __init__(self, model: FewShotModel, records: Records, for_method: bool = False) -> None:
-        self.model, self.records, self._graph = model, records, EmbeddingGraph(model, for_method)
+    The features are the backbone's vectors. With `for_method` they are what the model's own parts read,
+    which may be maps or the pictures themselves.
+    """
+
+    def __init__(self, model: "FewShotModel", records: Records, for_method: bool = False) -> None:
+        self.model = model
+        self.records = records
         self._form = model.reads if for_method else "vectors"
+        self._dim = model.encoded_dim if for_method else model.dim
+        self._graph = EmbeddingGraph(model.encode if for_method else model.embed, model.framing.shape)
 
     def table(self, numbers: np.ndarray, pictures: Table | None = None) -> Table:
-        """Features of these pictures, from the records or from another table of pictures."""
+        """Features of these pictures, which come from the records or from another table of pictures."""
+        pictures = pictures or self.records
         if self._form == "pictures":
-            return pictures or self.records
+            return pictures
         return FeatureTable(numbers, self._features(numbers, pictures))
 
-    def _features(self, numbers: np.ndarray, pictures: Table | None) -> np.ndarray:
-        values = np.empty((len(numbers), self._graph.dim), np.float32)
-        with (
-            own_kernels(self.model.suits_own_kernels),
-            progress_bar("Embedding", len(numbers), "picture") as bar,
-        ):
-            for first in range(0, len(numbers), self._graph.batch):
-                batch = numbers[first : first + self._graph.batch]
-                values[first : first + self._graph.batch] = self._graph(
-                    (pictures or self.records).read(batch)
-                )
-                bar.update(len(batch))
-        return values
-
     def cached(self, numbers: np.ndarray, pictures: Table | None = None) -> Table:
-        """`table`, kept on disk by weights, records, preprocessing and pooling, and memory-mapped."""
+        """The same as `table`, but kept in the cache and read from there as it is needed."""
+        pictures = pictures or self.records
         if self._form == "pictures":
-            return pictures or self.records
+            return pictures
         digest = hashlib.sha256(f"{self.records.digest}{self._form}".encode() + numbers.tobytes()).hexdigest()
-        cache = FeatureCache(self.model)
-        if (values := cache.load(digest, mapped=True)) is None:
-            cache.store(digest, values := self._features(numbers, pictures))
-        mapped = cache.load(digest, mapped=True)
-        return FeatureTable(numbers, values if mapped is None else mapped)
+        cache = FeatureCache(self.model.backbone, self._graph, options=self.model.get_config()["options"])
+        stored = cache.load(digest, mapped=True)
+        if stored is not None:
+            return FeatureTable(numbers, stored)
+        features = self._features(numbers, pictures)
+        cache.store(digest, features)
+        stored = cache.load(digest, mapped=True)
+        return FeatureTable(numbers, features if stored is None else stored)
 
     def split(self, name: str) -> Table:
         return self.cached(self.records.pictures_in(name))
@@ -124,32 +146,64 @@ class Embedder:
     def training_sample(self) -> tuple[np.ndarray, np.ndarray]:
         """The features and the classes of pictures spread evenly over the training classes."""
         numbers = self.records.pictures_in("train")
-        numbers = numbers[np.linspace(0, len(numbers) - 1, min(CENTRE_SAMPLE, len(numbers))).astype(int)]
-        return self.cached(numbers).read(numbers), self.records.labels[numbers]
+        places = np.linspace(0, len(numbers) - 1, min(CENTRE_SAMPLE, len(numbers))).astype(int)
+        sample = numbers[places]
+        return self.cached(sample).read(sample), self.records.labels[sample]
+
+    def _features(self, numbers: np.ndarray, pictures: Table) -> np.ndarray:
+        features = np.empty((len(numbers), self._dim), np.float32)
+        with (
+            own_kernels(self.model.suits_own_kernels),
+            progress_bar("Embedding", len(numbers), "picture") as bar,
+        ):
+            for first in range(0, len(numbers), self._graph.batch):
+                batch = slice(first, first + self._graph.batch)
+                features[batch] = self._graph(pictures.read(numbers[batch]))
+                bar.update(len(numbers[batch]))
+        return features
 
 
 def pictures_used(draws: Iterable[Draw], total: int) -> np.ndarray:
-    used = np.zeros(total, bool)
+    """The numbers of the pictures that stand in any of these episodes."""
+    is_used = np.zeros(total, bool)
     for draw in draws:
-        used[draw.support] = used[draw.query] = True
-    return np.flatnonzero(used)
+        is_used[draw.support] = True
+        is_used[draw.query] = True
+    return np.flatnonzero(is_used)
 
 
-def embedding_key(model: FewShotModel) -> str:
-    """A digest of all that decides the features of a framed picture."""
-
-    def lasting(config: Any) -> Any:
-        if isinstance(config, dict):
-            return {key: lasting(value) for key, value in config.items() if key not in _IRRELEVANT}
-        return list(map(lasting, config)) if isinstance(config, list | tuple) else config
-
-    config = model.get_config()
-    described = (FEATURES_FORMAT, config["options"], lasting(config["parts"]["backbone"]))
-    return hashlib.sha256(f"{described}{weights_digest(model.backbone)}".encode()).hexdigest()
-
-
-def weights_digest(backbone: keras.Layer) -> str:
+def weights_digest(layer: keras.Layer) -> str:
     digest = hashlib.sha256()
-    for weight in backbone.weights:
+    for weight in layer.weights:
         digest.update(weight.numpy().tobytes())
     return digest.hexdigest()
+
+
+def _without_names(config: Any) -> Any:
+    """A layer's config without what differs between two copies that compute the same."""
+    if isinstance(config, dict):
+        return {key: _without_names(value) for key, value in config.items() if key not in _NOT_IN_THE_KEY}
+    if isinstance(config, list | tuple):
+        return [_without_names(value) for value in config]
+    return config
+
+
+def _names_foreign_code(config: Any) -> bool:
+    """Whether a layer's config names any class or function from outside this package."""
+    if isinstance(config, list | tuple):
+        return any(_names_foreign_code(value) for value in config)
+    if not isinstance(config, dict):
+        return False
+    if "module" in config and not str(config["module"]).startswith("fewshot_tf."):
+        return True
+    return any(_names_foreign_code(value) for key, value in config.items() if key != "dtype")
+
+
+def _test_cards(picture_shape: tuple[int, int]) -> np.ndarray:
+    """Fixed pictures that differ widely: black, white, three kinds of noise, and a ramp of colours."""
+    rows, columns = picture_shape
+    noise = np.random.RandomState(0).randint(0, 256, (rows, columns, 3))
+    down, across = np.meshgrid(np.linspace(0, 255, rows), np.linspace(0, 255, columns), indexing="ij")
+    ramp = np.stack([down, across, 255 - across], axis=-1)
+    cards = [np.zeros_like(noise), np.full_like(noise, 255), noise, noise // 8, 255 - noise // 8, ramp]
+    return np.stack(cards).astype(np.uint8)
