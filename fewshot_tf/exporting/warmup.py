@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from PIL import Image
+from tensorflow_serving.apis.predict_pb2 import PredictRequest
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.episode import EpisodeShape
@@ -29,23 +31,13 @@ def write_warmup(folder: Path, model: FewShotModel, signatures: list[str]) -> No
 
 
 def _prediction_log(signature: str, inputs: dict[str, list]) -> bytes:
-    """The message, by field number; its class is in a package that pins its own TensorFlow."""
-    request = _field(1, _field(3, signature.encode()))  # model_spec.signature_name
+    request = PredictRequest(model_spec={"signature_name": signature})
     for name, values in inputs.items():
-        tensor = tf.make_tensor_proto(np.array(values, object), tf.string).SerializeToString()
-        request += _field(2, _field(1, name.encode()) + _field(2, tensor))  # inputs[name]
-    return _field(6, _field(1, request))  # predict_log.request
-
-
-def _field(number: int, content: bytes) -> bytes:
-    """A length-delimited protobuf field."""
-    head, length = [number << 3 | 2], len(content)
-    while length > 127:
-        head.append(length & 127 | 128)
-        length >>= 7
-    return bytes([*head, length]) + content
+        request.inputs[name].CopyFrom(tf.make_tensor_proto(np.array(values, object), tf.string))
+    return PredictionLog(predict_log={"request": request}).SerializeToString()
 
 
 def grey_jpeg() -> bytes:
-    Image.new("RGB", (64, 48), "grey").save(file := io.BytesIO(), "JPEG")
+    file = io.BytesIO()
+    Image.new("RGB", (64, 48), "grey").save(file, "JPEG")
     return file.getvalue()

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewshot_tf.exporting.server_configs import MOST_ITEMS
 from pipelines.errors import UserError
 
-DEFAULT_SIGNATURE, MOST_ITEMS = "serving_default", 1024
+DEFAULT_SIGNATURE = "serving_default"
 TOO_MANY = f"An input may hold at most {MOST_ITEMS:,} items. Send several requests."
 Tensors = dict[str, np.ndarray]
 

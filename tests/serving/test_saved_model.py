@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from google.protobuf import empty_pb2, unknown_fields
 from PIL import Image
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from fewshot_tf import Classifier, load_model
 from fewshot_tf.exporting.warmup import WARMUP_FILE
@@ -154,17 +154,12 @@ def test_the_graph_needs_neither_python_nor_xla_nor_bfloat16(served):
 
 
 def test_each_warm_up_request_runs(served, version):
-    def fields(message):
-        return unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
-
     signatures = set()
     for log in tf.data.TFRecordDataset(version / WARMUP_FILE).as_numpy_iterator():
-        spec, *entries = fields(fields(fields(log)[0].data)[0].data)
-        pairs = [[field.data for field in fields(entry.data)] for entry in entries]
-        signatures.add(signature := fields(spec.data)[0].data.decode())
-        assert served(
-            signature, **{name.decode(): tf.io.parse_tensor(t, tf.string).numpy() for name, t in pairs}
-        )
+        request = PredictionLog.FromString(log).predict_log.request
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+        assert served(request.model_spec.signature_name, **inputs)
+        signatures.add(request.model_spec.signature_name)
     assert signatures == {"serving_default", "embed", "episode"}
 
 

@@ -61,6 +61,13 @@ def test_a_users_edits_stay(tmp_path):
     assert updated(tmp_path, "pets").replace(",", "") == text.replace(",", "")
 
 
+def test_braces_in_comments_and_names_mislead_no_edit(tmp_path):
+    text = 'model_config_list { config < name: "}" base_path: "/models/gone" > } # config { }\n'
+    text = updated(tmp_path, "a#b", text=text)
+    assert served(text) == ["/models/a#b"] and text.endswith("} # config { }\n")
+    assert served(updated(tmp_path, "gone")) == ["/models/gone", "/models/a#b"]
+
+
 def test_a_file_that_is_not_understood_is_left_with_a_warning(tmp_path, caplog):
     assert updated(tmp_path, "pets", text=RELEASED[:-2]) == RELEASED[:-2]
     assert "check them by hand" in caplog.text
