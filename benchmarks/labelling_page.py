@@ -59,7 +59,7 @@ def make_heap(count: int, encoder: Encoder) -> None:
     labels = {f"{number}.jpg": f"class {number % CLASSES}" for number in range(LABELS)}
     with (
         closing(Journal(Path("labelled"), heap)) as journal,
-        csv_rows(Path("labels.csv"), ["path", "label"]) as write,
+        csv_rows(Path("labels.csv"), "table of labels", ["path", "label"]) as write,
     ):
         journal.take({"do": "label", "labels": labels})
         for name, label in labels.items():

@@ -6,7 +6,6 @@ A file that cannot be read is reported and left out.
 import argparse
 import os
 import sys
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,10 +21,10 @@ from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.terminal import printable
 from pipelines.errors import UserError, some_of
+from pipelines.outputs import output_file
 from pipelines.progress import log, progress_bar
 from pipelines.sources.archive import is_archive
 from pipelines.sources.tables.sheets import TABLE_ENDINGS
-from pipelines.storage import output_file
 from pipelines.walk import picture_names, portable
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
 __all__ = ["main"]
 
 EMBEDDINGS_FORMAT = 1
-ARRAYS = {"fewshot_tf_format", "features", "paths"}
+FEATURE_FILE = "file of features"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,7 +57,7 @@ def _embed(arguments: argparse.Namespace) -> None:
     if not (listed := [one for path in arguments.paths for one in _listed(path)]):
         raise UserError(f"There are no pictures in {some_of([*map(str, arguments.paths)], 3)}. Name others.")
     inputs = [*arguments.paths, *(one.named.picture for one in listed)]
-    check_outputs([Output("--out", arguments.out, _is_embeddings_file)], arguments.overwrite, inputs)
+    check_outputs([Output("--out", arguments.out, FEATURE_FILE)], arguments.overwrite, inputs)
     encoder = _encoder(backbone_options(arguments), [one.named for one in listed])
     features, kept = _features(encoder, listed)
     arrays: dict[str, Any] = {"features": features, "paths": [portable(one.named.name) for one in kept]}
@@ -68,7 +67,7 @@ def _embed(arguments: argparse.Namespace) -> None:
             log.warning("%d pictures have no label, and their `labels` are empty.", len(kept) - labelled)
     if (centre := encoder.model.head.centre.numpy()).any():
         arrays["centre"] = centre
-    with output_file(arguments.out, binary=True) as file:
+    with output_file(arguments.out, FEATURE_FILE, binary=True) as file:
         np.savez(file, fewshot_tf_format=EMBEDDINGS_FORMAT, **arrays)
     log.info("Wrote %s: %d pictures, with %d numbers each.", arguments.out, *features.shape)
 
@@ -117,13 +116,6 @@ def _features(encoder: "Encoder", listed: list[Labelled]) -> tuple[np.ndarray, l
     if not kept:
         raise UserError("No picture could be read. Replace the files named above, or name others.")
     return features[: len(kept)], kept
-
-
-def _is_embeddings_file(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return {name.removesuffix(".npy") for name in archive.namelist()} - {"labels", "centre"} == ARRAYS
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def _evaluate(arguments: argparse.Namespace, parser: Parser) -> None:
     from fewshot_tf.evaluation.episode_lists import save_episodes
     from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
     from fewshot_tf.evaluation.stored_features import FeatureEpisodes
-    from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
+    from fewshot_tf.reports.research.details import write_episode_csv, write_picture_csv
 
     shared = FeatureEpisodes(arguments.features, plan) if arguments.features else SharedEpisodes(runs, plan)
     comparison = Comparison(shared)
@@ -75,13 +75,13 @@ def _evaluate(arguments: argparse.Namespace, parser: Parser) -> None:
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
-    from fewshot_tf.evaluation.episode_lists import is_saved_list
-    from fewshot_tf.reports.details import is_episode_csv, is_picture_csv
+    from fewshot_tf.evaluation.episode_lists import EPISODE_LIST
+    from fewshot_tf.reports.research.details import EPISODE_TABLE, PICTURE_TABLE
 
     outputs = [
-        Output("--episodes-csv", arguments.episodes_csv, is_episode_csv),
-        Output("--pictures-csv", arguments.pictures_csv, is_picture_csv),
-        Output("--save-episodes", arguments.save_episodes, is_saved_list),
+        Output("--episodes-csv", arguments.episodes_csv, EPISODE_TABLE),
+        Output("--pictures-csv", arguments.pictures_csv, PICTURE_TABLE),
+        Output("--save-episodes", arguments.save_episodes, EPISODE_LIST),
     ]
     inputs = [Path(file) for file in (arguments.load_episodes, arguments.features) if file]
     check_outputs(outputs, arguments.overwrite, inputs)

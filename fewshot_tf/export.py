@@ -17,8 +17,8 @@ from fewshot_tf.exporting.exportable import open_exportable
 from fewshot_tf.exporting.publishing import publish, refuse_unless_versions
 from fewshot_tf.exporting.server_configs import update_server_configs
 from pipelines.errors import UserError
+from pipelines.outputs import is_stream
 from pipelines.progress import log
-from pipelines.storage import is_stream
 
 __all__ = ["main"]
 
@@ -72,8 +72,8 @@ def _convert(arguments: argparse.Namespace, runtime: str, strictness: float) -> 
     if is_stream(file) or file.is_dir():
         raise UserError(f"--out names a file, such as model{ENDINGS[runtime]}, and {file} is none.")
     outputs = [
-        Output("--out", file, conversion.is_converted),
-        Output("--out", conversion.description_file(file), conversion.is_description),
+        Output("--out", file, conversion.CONVERTED),
+        Output("--out", conversion.description_file(file), conversion.DESCRIPTION),
     ]
     check_outputs(outputs, arguments.overwrite)
     source = open_exportable(arguments.source, strictness)

@@ -22,16 +22,17 @@ from fewshot_tf.classifier.source import BackboneSource, choose_source
 from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.flag_names import with_flags
-from fewshot_tf.cli.outputs import replacement_refused, user_path
+from fewshot_tf.cli.outputs import user_path
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.labelling.app import make_app
 from fewshot_tf.labelling.finishing import Finishing
 from fewshot_tf.labelling.heap import Heap
 from fewshot_tf.labelling.journal import Journal
 from fewshot_tf.labelling.session import Session
-from fewshot_tf.reports.sorted_copies import check_sorting_folder
+from fewshot_tf.reports.classifier.sorted_copies import check_sorting_folder
 from fewshot_tf.web.listening import listen, running
 from pipelines.errors import UserError
+from pipelines.outputs import refusal
 from pipelines.progress import log
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def _label(arguments: argparse.Namespace, flags: list[str]) -> None:
     out = arguments.out
     refuse_if_foreign(out)
     if is_classifier(out) and not (out / JOURNAL_FILE).exists() and not arguments.overwrite:
-        raise replacement_refused("--out", out, "holds a classifier that was not made by `label`")
+        raise refusal(out, "holds a classifier that was not made by `label`")
     if arguments.sort_into:
         check_sorting_folder(arguments.sort_into, [arguments.heap])
     copies = arguments.sort_into or Path(f"{out if out.name else out.resolve()}-sorted")

@@ -15,12 +15,12 @@ from fewshot_tf.classifier.inputs import Named, named_pictures
 from fewshot_tf.cli import prediction_output
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
-from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, replacement_refused, user_path
+from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
-from fewshot_tf.reports.gallery import gallery_file, is_gallery
-from fewshot_tf.reports.prediction_table import EarlierTable
-from fewshot_tf.reports.sorted_copies import check_sorting_folder, is_within
+from fewshot_tf.reports.classifier.gallery import GALLERY, gallery_file
+from fewshot_tf.reports.classifier.prediction_table import PREDICTION_TABLE
+from fewshot_tf.reports.classifier.sorted_copies import check_sorting_folder, is_within
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log, progress_bar
 from pipelines.walk import has_picture_ending
@@ -54,8 +54,7 @@ def _predict(arguments: argparse.Namespace) -> None:
     strictness = strictness_of(arguments.unknown)
     read_description(arguments.model)
     pictures = _pictures(arguments.paths, arguments.sort_into)
-    earlier = EarlierTable()
-    _check_outputs(arguments, earlier)
+    _check_outputs(arguments)
     fitted = load_fitted(arguments.model)
     forms = []
     if arguments.csv:
@@ -73,9 +72,6 @@ def _predict(arguments: argparse.Namespace) -> None:
     with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
         for answer in fitted.answers(pictures, strictness):
             prediction = answer.prediction
-            if earlier.has_relabelled(prediction):
-                reason = f"holds a corrected label for {printable(prediction.path)}"
-                raise replacement_refused("--csv", arguments.csv, reason)
             counts["unreadable" if prediction.error else "labelled" if prediction.known else "unknown"] += 1
             if prediction.error:
                 log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
@@ -108,11 +104,10 @@ def _pictures(paths: list[Path], sort_into: Path | None) -> list[Named]:
     return pictures
 
 
-def _check_outputs(arguments: argparse.Namespace, earlier: EarlierTable) -> None:
-    changed = "is no earlier output of --csv, or has been changed since"
+def _check_outputs(arguments: argparse.Namespace) -> None:
     outputs = [
-        Output("--csv", arguments.csv, earlier.is_as_written, changed),
-        Output("--html", arguments.html, is_gallery),
+        Output("--csv", arguments.csv, PREDICTION_TABLE),
+        Output("--html", arguments.html, GALLERY),
     ]
     for flag, file, *_ in outputs:
         if file and (file.is_dir() or has_picture_ending(file.name)):

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from pipelines.errors import UserError
-from pipelines.storage import output_file
+from pipelines.outputs import output_file
 
 if TYPE_CHECKING:
     from pipelines.sources import DataSpec
 
+CONTACT_SHEET = "contact sheet"
 SHEET_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
@@ -63,7 +64,7 @@ def _prepare(flags: argparse.Namespace) -> None:
     if flags.sheet:
         from pipelines.contact_sheet import contact_sheet
 
-        with output_file(flags.sheet, binary=True) as file:
+        with output_file(flags.sheet, CONTACT_SHEET, binary=True) as file:
             contact_sheet(records).save(file, SHEET_FORMATS[flags.sheet.suffix.lower()])
     print(summary(records))
     if flags.sheet:
@@ -71,13 +72,11 @@ def _prepare(flags: argparse.Namespace) -> None:
 
 
 def _check_sheet(sheet: Path, spec: "DataSpec", overwrite: bool) -> None:
-    from pipelines.contact_sheet import is_contact_sheet
-
     if sheet.suffix.lower() not in SHEET_FORMATS or sheet.is_dir():
         raise UserError(f"--sheet needs a file name that ends in .png or .jpg, not {sheet}.")
     if spec.contains(sheet):
         raise UserError(f"{sheet} lies inside the data, which is never written to. Choose another --sheet.")
-    check_outputs([Output("--sheet", sheet, is_contact_sheet)], overwrite)
+    check_outputs([Output("--sheet", sheet, CONTACT_SHEET)], overwrite)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
-from fewshot_tf.reports.report_files import files_beside, is_in_report_folder, is_report_page
+from fewshot_tf.reports.research.report_files import files_of
 from pipelines.errors import UserError
 
 __all__ = ["main"]
@@ -34,12 +34,12 @@ def _report(arguments: argparse.Namespace) -> None:
     page = arguments.out
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out needs a file name that ends in .html, not {page}.")
-    beside = [Output("--out", file, is_in_report_folder) for file in files_beside(page)]
-    check_outputs([Output("--out", page, is_report_page), *beside], arguments.overwrite)
+    outputs = [Output("--out", file, kind) for file, kind in files_of(page).items()]
+    check_outputs(outputs, arguments.overwrite)
     runs, plan = runs_and_plan(arguments)
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
-    from fewshot_tf.reports.page import write_report
+    from fewshot_tf.reports.research.page import write_report
 
     shared = SharedEpisodes(runs, plan)
     shown = list(dict.fromkeys(arguments.show or range(min(3, shared.episodes))))

@@ -5,7 +5,6 @@ never seen.
 """
 
 import argparse
-import csv
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +20,7 @@ from fewshot_tf.cli.terminal import printable
 from fewshot_tf.labelling.guesses import guess, reason_for, suggestions
 from fewshot_tf.labelling.heap import BATCH, Heap, HeapPicture, quicker_way
 from fewshot_tf.labelling.selection import MOST_PICKS
-from fewshot_tf.reports.spreadsheet import csv_rows, has_header
+from fewshot_tf.reports.spreadsheet import csv_rows
 from fewshot_tf.reports.tables import TextTable, as_plain_text
 from pipelines.errors import UserError
 from pipelines.progress import log, progress_bar
@@ -31,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = ["main"]
 
+SUGGESTIONS = "table of suggestions"
 COLUMNS = ["path", "label", "reason", "guess"]
 
 
@@ -50,8 +50,7 @@ def _suggest(arguments: argparse.Namespace) -> None:
     if arguments.count > MOST_PICKS:
         raise UserError(f"--count takes up to {MOST_PICKS:,}. Label those, fit, and ask again with --model.")
     options, heap, fitted = backbone_options(arguments), Heap(arguments.heap), None
-    filled = "holds labels, or is no earlier output of --csv"
-    check_outputs([Output("--csv", arguments.csv, _is_unfilled, filled)], arguments.overwrite)
+    check_outputs([Output("--csv", arguments.csv, SUGGESTIONS)], arguments.overwrite)
     if arguments.model:
         read_description(arguments.model)
         if options:
@@ -105,17 +104,10 @@ def _write(rows: list[list[str]], file: Path | None) -> None:
         shown = [[printable(cell) for cell in (path, *rest)] for path, _, *rest in rows]
         print(as_plain_text(TextTable("To label next:", ["path", *COLUMNS[2:]], shown)))
         return
-    with csv_rows(file, COLUMNS) as write:
+    with csv_rows(file, SUGGESTIONS, COLUMNS) as write:
         for row in rows:
             write(row)
     log.info("Wrote %s. Fill in its column 'label', and give it to `fit`.", file)
-
-
-def _is_unfilled(path: Path) -> bool:
-    if not has_header(path, COLUMNS):
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return not any(row["label"] for row in csv.DictReader(file))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pipelines.pictures import UnreadablePicture, opened
 from pipelines.records import Records
 
 MOST_CLASSES, COLUMNS = 120, 10
@@ -31,18 +30,6 @@ def contact_sheet(records: Records) -> Image.Image:
                 Image.fromarray(pixels).resize((THUMBNAIL, THUMBNAIL)), (CAPTION_WIDTH + column * CELL, top)
             )
     return sheet
-
-
-def is_contact_sheet(path: Path) -> bool:
-    """Whether a file has a sheet's size, and its blank left margin."""
-    try:
-        with opened(path) as picture:
-            if picture.width != WIDTH or picture.height % CELL != GAP:
-                return False
-            margin = np.asarray(picture.convert("L"), int)[:, :GAP]
-    except UnreadablePicture:
-        return False
-    return bool(np.abs(margin - BACKGROUND).mean() < 3)  # JPEG blurs it a little
 
 
 def _evenly(count: int, most: int) -> np.ndarray:

@@ -5,13 +5,14 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from pipelines.errors import UserError
 
 PARTIAL_PREFIX = ".partial-"
+LONGEST_NAME = 255  # bytes
 
 
 def cache_folder(kind: str) -> Path:
@@ -23,9 +24,9 @@ def cache_folder(kind: str) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
-    partial = _partial_name(path)
+    partial = _temporary_name(path, PARTIAL_PREFIX)
     try:
-        with _explaining_failure(path):
+        with explaining_failure(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
             if partial.is_dir() and path.is_dir():
@@ -34,35 +35,6 @@ def replacing(path: Path) -> Iterator[Path]:
                 partial.replace(path)
     finally:
         _remove(partial)
-
-
-@contextmanager
-def output_file(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
-    """Open an output that a user named, for UTF-8 text or for bytes.
-
-    A file, or a symlink's target, is replaced when the block succeeds. A pipe or a device is written into.
-    """
-    options: dict[str, Any] = {"mode": "wb"}
-    if not binary:
-        options = {"mode": "w", "encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
-    if is_stream(path):
-        # Opened again by name, a redirected stdout would be emptied, and written at a second offset.
-        descriptor = _standard_stream(path)
-        with _explaining_failure(path), open(os.dup(descriptor) if descriptor else path, **options) as file:
-            yield file
-        return
-    target = Path(os.path.realpath(path)) if path.is_symlink() else path
-    with replacing(target) as partial, partial.open(**options) as file:
-        if target.exists():
-            shutil.copymode(target, partial)
-        yield file
-
-
-def is_stream(path: Path) -> bool:
-    """Whether the path is a pipe, a device, or this process's own stdout or stderr."""
-    if not os.path.exists(path) or path.is_dir():
-        return False
-    return not path.is_file() or _standard_stream(path) is not None
 
 
 def remove_partials(folder: Path) -> None:
@@ -101,7 +73,8 @@ def check_format(path: Path, version: float, newest: int) -> None:
 
 
 @contextmanager
-def _explaining_failure(path: Path) -> Iterator[None]:
+def explaining_failure(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a message."""
     try:
         yield
     except BrokenPipeError:
@@ -117,7 +90,7 @@ def _explaining_failure(path: Path) -> Iterator[None]:
 def _swap_folder(new: Path, path: Path) -> None:
     """Two renames, since none replaces a full folder. The old one goes only once the new is in place."""
     # Not a partial name, which the next writer would clear away.
-    old = path.with_name(f".previous-{uuid.uuid4().hex[:8]}-{path.name}")
+    old = _temporary_name(path, ".previous-")
     path.rename(old)
     try:
         new.replace(path)
@@ -132,18 +105,12 @@ def _swap_folder(new: Path, path: Path) -> None:
     _remove(old)
 
 
-def _standard_stream(path: Path) -> int | None:
-    """The descriptor of stdout or stderr, if the path leads to the same place."""
-    for descriptor in (1, 2):
-        with suppress(OSError):  # it is closed
-            if os.path.samestat(path.stat(), os.fstat(descriptor)):
-                return descriptor
-    return None
-
-
-def _partial_name(path: Path) -> Path:
-    # The name keeps its ending because some writers choose their format by it.
-    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}-{path.name}")
+def _temporary_name(path: Path, prefix: str) -> Path:
+    """It ends like the real name, because some writers choose their format by the ending."""
+    start, end = f"{prefix}{uuid.uuid4().hex[:8]}-", path.name
+    while len(os.fsencode(start + end)) > LONGEST_NAME:
+        end = end[1:]
+    return path.with_name(start + end)
 
 
 def _remove(path: Path) -> None:

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from fewshot_tf import report
-from fewshot_tf.reports.report_files import files_beside
+from fewshot_tf.reports.research.report_files import files_of
 
 NAME = "<b>x $\\frac{$"
 
@@ -28,7 +28,7 @@ def page(tiny_run, frozen_run, demo_records, tmp_path_factory):
 def test_the_page_holds_its_figures_and_the_folder_their_files(page):
     figures = ("accuracy", "poor-shots", "training", "tsne", "attention", "hardest")
     tables = {"tables.md", "tables.tex", "results.json", "episodes.csv", "pictures.csv"}
-    files = {path.name for path in page.with_name("page_files").iterdir()}
+    files = {path.name for path in page.with_name("page_files").glob("[!.]*")}
     assert files == tables | {f"{name}.{kind}" for name in figures for kind in ("png", "pdf")}
     sources = re.findall(r'(?:src|href)="([^"]*)', page.read_text())
     assert len(sources) > len(figures) and all(source.startswith("data:") for source in sources)
@@ -50,5 +50,5 @@ def test_the_tables_name_each_method(page):
 
 
 def test_an_earlier_report_may_be_replaced(page, tiny_run, refusal):
-    assert all(path.exists() for path in files_beside(page))
+    assert all(path.exists() for path in files_of(page))
     assert "from 0 to 39" in refusal(report, tiny_run, "--show", "40", "--out", page)  # the next check

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 from fewshot_tf import Classifier, embed, evaluate, predict
-from fewshot_tf.reports.sorted_copies import sorting_into
+from fewshot_tf.reports.classifier.sorted_copies import sorting_into
 from tests.synthetic import blotches
 
 

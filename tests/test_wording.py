@@ -9,7 +9,7 @@ from fewshot_tf.classifier.examples import Example
 from fewshot_tf.classifier.prediction import Answer, Prediction
 from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.evaluation.findings import Audit
-from fewshot_tf.reports.gallery import gallery_file
+from fewshot_tf.reports.classifier.gallery import gallery_file
 from fewshot_tf.runs.wording import DEMO, LEAKING, budget_in_words, result_warnings
 
 BUDGET = {"given_weights": False, "pretrain_steps": 9, "steps": 500, "tasks": 1, "freeze_backbone": False}

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorboard.plugins.hparams import api as hparams
 
-from fewshot_tf.reports.figures import colour, grid, house_style, save_figure
+from fewshot_tf.reports.research.figures import colour, grid, house_style, save_figure
 from fewshot_tf.reports.spreadsheet import csv_rows
 from pipelines.storage import replacing
 from tuning.search import Search
@@ -19,7 +19,7 @@ LOG_AXIS_RATIO = 8
 
 
 def write_table(path: Path, rows: list[Row]) -> None:
-    with csv_rows(path, (*rows[0]["point"], *COLUMNS)) as write:
+    with csv_rows(path, "table of trials", (*rows[0]["point"], *COLUMNS)) as write:
         for row in rows:
             write((*row["point"].values(), *map(row.get, COLUMNS)))
 

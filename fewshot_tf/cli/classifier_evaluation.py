@@ -13,7 +13,7 @@ from fewshot_tf.cli.command import Parser
 from fewshot_tf.cli.outputs import Output, check_outputs, user_path
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
-from fewshot_tf.reports.mistakes import MistakesPage, is_mistakes_page
+from fewshot_tf.reports.classifier.mistakes import TEST_PAGE, MistakesPage
 from fewshot_tf.reports.tables import STYLES, TextTable
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log
@@ -47,7 +47,7 @@ def evaluate_classifier(arguments: argparse.Namespace, parser: Parser) -> None:
     if len(tests := pictures_to_score(listed)) < len(listed):
         log.info("Scoring the test part: %d of the %d pictures.", len(tests), len(listed))
     inputs = [user_path(arguments.data), *(one.named.picture for one in listed)]
-    check_outputs([Output("--html", arguments.html, is_mistakes_page)], arguments.overwrite, inputs)
+    check_outputs([Output("--html", arguments.html, TEST_PAGE)], arguments.overwrite, inputs)
     fitted, page = load_fitted(model), MistakesPage()
     if not (labels := {one.label for one in tests}) & set(fitted.class_numbers):
         raise UserError(

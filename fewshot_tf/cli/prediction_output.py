@@ -12,8 +12,8 @@ from tqdm import tqdm
 from fewshot_tf.classifier.familiarity import UNKNOWN
 from fewshot_tf.classifier.prediction import Answer
 from fewshot_tf.cli.terminal import printable
-from fewshot_tf.reports.prediction_table import prediction_table
-from fewshot_tf.reports.sorted_copies import sorting_into
+from fewshot_tf.reports.classifier.prediction_table import prediction_table
+from fewshot_tf.reports.classifier.sorted_copies import sorting_into
 
 Write = Callable[[Answer], None]
 WIDEST_COLUMN, RUNNERS_UP_IN_TABLE = 60, 2

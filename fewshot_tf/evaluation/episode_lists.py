@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,9 +11,11 @@ import numpy as np
 
 from pipelines.episode import Draw
 from pipelines.errors import UserError
+from pipelines.outputs import output_file
 from pipelines.records import Records
-from pipelines.storage import check_format, output_file
+from pipelines.storage import check_format
 
+EPISODE_LIST = "list of episodes"
 LIST_FORMAT = 1
 LINE_FORM = '{"support": [["path", "label"], ...], "query": [["path", "label"], ...]}'
 
@@ -28,19 +29,13 @@ def save_episodes(path: Path, draws: Iterable[Draw], records: Records) -> None:
             for number, label in zip(numbers.tolist(), labels.tolist(), strict=True)
         ]
 
-    with output_file(path) as file:
+    with output_file(path, EPISODE_LIST) as file:
         file.write(json.dumps({"format": LIST_FORMAT, "data": records.benchmark}) + "\n")
         for draw in draws:
             for task in range(len(draw.classes)):
                 support = items(draw.support[task, 0], draw.support_labels[task, 0])
                 query = items(draw.query[task, 0], draw.query_labels[task, 0])
                 file.write(json.dumps({"support": support, "query": query}) + "\n")
-
-
-def is_saved_list(path: Path) -> bool:
-    """Whether a file begins with the header that `save_episodes` writes."""
-    with path.open("rb") as file:
-        return bool(re.fullmatch(rb'\{"format": \d+, "data": ".*"\}\s*', file.readline(1024)))
 
 
 class EpisodeList:

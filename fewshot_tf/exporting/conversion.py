@@ -13,11 +13,12 @@ from PIL import Image
 
 from fewshot_tf.exporting.exportable import Exportable
 from pipelines.errors import UserError
-from pipelines.storage import output_file
+from pipelines.outputs import output_file
 
 if TYPE_CHECKING:
     from fewshot_tf.exporting.pixel_graph import PixelGraph
 
+CONVERTED, DESCRIPTION = "exported model", "description of an exported model"
 DESCRIPTION_FORMAT = 1
 LIBRARIES = {"litert": ["ai_edge_litert"], "onnx": ["onnx", "onnxruntime", "tf2onnx"]}
 EXAMPLES_TRIED, PATTERNS_TRIED = 6, 2
@@ -34,17 +35,6 @@ def require_libraries(runtime: str) -> None:
 
 def description_file(file: Path) -> Path:
     return file.with_name(f"{file.name}.json")
-
-
-def is_description(file: Path) -> bool:
-    return "sha256" in (content := _json_in(file)) and content.get("runtime") in list(LIBRARIES)
-
-
-def is_converted(file: Path) -> bool:
-    """Whether it is the very file that the description beside it was written for."""
-    with file.open("rb") as opened:
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()
-    return _json_in(description_file(file)).get("sha256") == digest
 
 
 def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = False) -> float:
@@ -75,7 +65,10 @@ def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = F
         "sha256": hashlib.sha256(content).hexdigest(),
         **_interface(source, graph),
     }
-    with output_file(description_file(file)) as text, output_file(file, binary=True) as binary:
+    with (
+        output_file(description_file(file), DESCRIPTION) as text,
+        output_file(file, CONVERTED, binary=True) as binary,
+    ):
         binary.write(content)
         text.write(json.dumps(description, indent=2, ensure_ascii=False) + "\n")
         text.flush()  # so that a full disk shows before either file is replaced
@@ -115,11 +108,3 @@ def _gap(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
 def _summary(error: Exception) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
     return next((line for line in lines if line.startswith(("TF Select ops", "Custom ops"))), lines[0])[:300]
-
-
-def _json_in(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return content if isinstance(content, dict) else {}

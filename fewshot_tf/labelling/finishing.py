@@ -19,7 +19,7 @@ from fewshot_tf.labelling.guesses import Guesses, guess
 from fewshot_tf.labelling.heap import Heap, HeapPicture
 from fewshot_tf.labelling.journal import Journal
 from fewshot_tf.labelling.live_fit import examples_among
-from fewshot_tf.reports.sorted_copies import check_sorting_folder, sorting_into
+from fewshot_tf.reports.classifier.sorted_copies import check_sorting_folder, sorting_into
 from fewshot_tf.reports.spreadsheet import csv_rows
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -137,7 +137,7 @@ def _write_table(folder: Path, rows: list[Row], own_checksums: set[int]) -> Path
     """A table that somebody has changed is kept, and the new one gets a number."""
     files = (folder / f"labels{f'-{number}' * (number > 1)}.csv" for number in itertools.count(1))
     file = next(file for file in files if not file.exists() or zlib.crc32(file.read_bytes()) in own_checksums)
-    with csv_rows(file, Row._fields) as write:
+    with csv_rows(file, "table of labels", Row._fields) as write:
         for row in rows:
             write(row)
     return file

@@ -15,7 +15,7 @@ import numpy as np
 from fewshot_tf.classifier.examples import pixel_digest
 from fewshot_tf.classifier.inputs import Named, read_in_batches
 from fewshot_tf.classifier.source import QUICK_BACKBONE
-from fewshot_tf.reports.sorted_copies import is_within
+from fewshot_tf.reports.classifier.sorted_copies import is_within
 from pipelines.errors import UserError
 from pipelines.walk import picture_names, portable
 

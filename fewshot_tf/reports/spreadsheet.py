@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipelines.storage import output_file
+from pipelines.outputs import output_file
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -16,9 +16,9 @@ def as_text(cell: str) -> str:
 
 
 @contextmanager
-def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], None]]:
+def csv_rows(path: Path, kind: str, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], None]]:
     """Yield a function that writes one row. The file appears when the block ends."""
-    with output_file(path) as file:
+    with output_file(path, kind) as file:
         writer = csv.writer(file)
 
         def write(row: Sequence[object]) -> None:
@@ -26,10 +26,3 @@ def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[o
 
         write(header)
         yield write
-
-
-def has_header(path: Path, header: Sequence[str]) -> bool:
-    """Whether a file begins with the line that `csv_rows` writes for this header."""
-    line = ",".join(header)
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline(len(line) + 1).rstrip("\n") == line

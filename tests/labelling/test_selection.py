@@ -53,7 +53,7 @@ def test_suggested_pictures_become_a_classifier_which_asks_for_the_new_class(hea
     for path, colour in colours.items():
         filled = filled.replace(f"{path},", f"{path},{colour}")
     Path("first.csv").write_text(filled)
-    assert "holds labels" in refusal(suggest, "heap", "--csv", "first.csv")
+    assert "changed since" in refusal(suggest, "heap", "--csv", "first.csv")
     more = {colour: [blotches(colour, seed) for seed in range(5)] for colour in ("green", "blue")}
     Classifier.fit("first.csv", backbone=tiny_run).remove("red").add(more).save("model")
     (row,) = suggested("--model", "model", "--count", 1, "--csv", "next.csv")

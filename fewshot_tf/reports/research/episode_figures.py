@@ -11,7 +11,7 @@ from fewshot_tf.evaluation.shared_episodes import Entry, SharedEpisodes
 from fewshot_tf.layers import geometry
 from fewshot_tf.layers.attention import EpisodeAttention
 from fewshot_tf.methods.embedding import flattened
-from fewshot_tf.reports.figures import CaptionedFigure, colour, grid, shortened
+from fewshot_tf.reports.research.figures import CaptionedFigure, colour, grid, shortened
 from pipelines.episode import Draw
 
 MOST_CLASSES, MOST_SHOTS, MOST_QUERIES = 10, 5, 15

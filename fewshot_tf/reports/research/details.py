@@ -6,28 +6,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewshot_tf.reports.spreadsheet import csv_rows, has_header
+from fewshot_tf.reports.spreadsheet import csv_rows
 
 if TYPE_CHECKING:
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.tally import Tally
 
+EPISODE_TABLE, PICTURE_TABLE = "table of episodes", "table of pictures"
 _CONTENDER = ("run", "head", "transductive", "leaking", "poor_kind", "poor_share")
 _ROLES = ("times_as_query", "accuracy_as_query", "times_as_support", "class_accuracy_as_support")
 EPISODE_COLUMNS = (*_CONTENDER, "episode", "accuracy")
 PICTURE_COLUMNS = (*_CONTENDER, "path", "label", *_ROLES)
 
 
-def is_episode_csv(path: Path) -> bool:
-    return has_header(path, EPISODE_COLUMNS)
-
-
-def is_picture_csv(path: Path) -> bool:
-    return has_header(path, PICTURE_COLUMNS)
-
-
 def write_episode_csv(path: Path, comparison: "Comparison") -> None:
-    with csv_rows(path, EPISODE_COLUMNS) as write:
+    with csv_rows(path, EPISODE_TABLE, EPISODE_COLUMNS) as write:
         for described, tally in _tallies(comparison):
             for episode, accuracy in enumerate(tally.per_episode):
                 write((*described, episode, round(float(accuracy), 4)))
@@ -36,7 +29,7 @@ def write_episode_csv(path: Path, comparison: "Comparison") -> None:
 def write_picture_csv(path: Path, comparison: "Comparison") -> None:
     """How often each picture was right as a query, and how its class's queries fared when it was a shot."""
     records = comparison.shared.records
-    with csv_rows(path, PICTURE_COLUMNS) as write:
+    with csv_rows(path, PICTURE_TABLE, PICTURE_COLUMNS) as write:
         for described, tally in _tallies(comparison):
             for number in np.flatnonzero(tally.as_query[0] + tally.as_support[0]):
                 picture = (records.names[number], records.class_names[records.labels[number]])

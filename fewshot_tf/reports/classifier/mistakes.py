@@ -7,15 +7,12 @@ from typing import Any
 
 from fewshot_tf.classifier.inputs import thumbnail
 from fewshot_tf.classifier.prediction import Answer
-from fewshot_tf.reports.gallery import Card, has_title, picture_page
-from pipelines.storage import output_file
+from fewshot_tf.reports.classifier.gallery import Card, picture_page
+from pipelines.outputs import output_file
 
+TEST_PAGE = "page of a test"
 # They bound the page and the memory. The surest mistakes are kept, since they are the likeliest wrong labels.
 MOST_PER_CONFUSION, MOST_CARDS, MOST_CLASSES_IN_MATRIX = 24, 2_000, 40
-
-
-def is_mistakes_page(path: Path) -> bool:
-    return has_title(path, "Test of a classifier")
 
 
 class MistakesPage:
@@ -47,5 +44,5 @@ class MistakesPage:
             anchors={pair: number for number, pair in enumerate(pairs, 1)},
             has_matrix=len(figures["classes"]) <= MOST_CLASSES_IN_MATRIX,
         )
-        with output_file(path) as file:
+        with output_file(path, TEST_PAGE) as file:
             file.writelines(content)

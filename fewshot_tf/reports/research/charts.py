@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fewshot_tf.reports.figures import CaptionedFigure, colour, grid, shortened
+from fewshot_tf.reports.research.figures import CaptionedFigure, colour, grid, shortened
 from fewshot_tf.reports.tables import by_setting, episodes_in_words, shown_name
 from fewshot_tf.runs.folder import Run
 

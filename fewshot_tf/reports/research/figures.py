@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
-from fewshot_tf.reports.report_files import FIGURE_KINDS
-from pipelines.storage import output_file
+from fewshot_tf.reports.research.report_files import FIGURE, FIGURE_ENDINGS
+from pipelines.outputs import output_file
 
 _STYLE: Any = {
     "text.parse_math": False,  # a name with dollar signs stays text
@@ -56,6 +56,6 @@ def shortened(name: str, most: int = 26) -> str:
 
 
 def save_figure(figure: Figure, stem: Path) -> None:
-    for kind in FIGURE_KINDS:
-        with output_file(stem.with_suffix(kind), binary=True) as file:
-            figure.savefig(file, format=kind[1:])
+    for ending in FIGURE_ENDINGS:
+        with output_file(stem.with_suffix(ending), FIGURE, binary=True) as file:
+            figure.savefig(file, format=ending[1:])

@@ -10,11 +10,11 @@ import jinja2
 import numpy as np
 
 from fewshot_tf.evaluation.comparison import Comparison
-from fewshot_tf.reports import charts, episode_figures, report_files
-from fewshot_tf.reports.details import write_episode_csv, write_picture_csv
-from fewshot_tf.reports.figures import CaptionedFigure, house_style, save_figure
+from fewshot_tf.reports.research import charts, episode_figures, report_files
+from fewshot_tf.reports.research.details import write_episode_csv, write_picture_csv
+from fewshot_tf.reports.research.figures import CaptionedFigure, house_style, save_figure
 from fewshot_tf.reports.tables import comparison_tables, comparison_text, episodes_in_words, shown_name
-from pipelines.storage import output_file
+from pipelines.outputs import output_file
 
 MOST_COLUMNS, HARDEST = 6, 3
 
@@ -23,7 +23,6 @@ def write_report(comparison: Comparison, page: Path, shown_episodes: list[int]) 
     """Write the page, and return the folder of files beside it."""
     folder, summary = report_files.folder_of(page), comparison.summary()
     sources = {name: comparison_text(summary, style) + "\n" for name, style in report_files.TABLES.items()}
-    # The results come first, since they mark the folder as a report's.
     for name, text in {report_files.RESULTS: json.dumps(summary, indent=2) + "\n", **sources}.items():
         _write(folder / name, text)
     write_episode_csv(folder / report_files.EPISODES, comparison)
@@ -48,7 +47,7 @@ def write_report(comparison: Comparison, page: Path, shown_episodes: list[int]) 
 
 
 def _write(path: Path, text: str) -> None:
-    with output_file(path) as file:
+    with output_file(path, report_files.REPORT) as file:
         file.write(text)
 
 

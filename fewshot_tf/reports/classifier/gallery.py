@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from fewshot_tf.classifier.familiarity import UNKNOWN
 from fewshot_tf.classifier.inputs import thumbnail
 from fewshot_tf.classifier.prediction import Answer, Prediction
-from pipelines.storage import output_file
+from pipelines.outputs import output_file
 
 if TYPE_CHECKING:
     import jinja2
 
+GALLERY = "gallery"
 # It bounds the page and the memory. The least sure pictures are kept, since they are the ones to check.
 MOST_PER_LABEL = 200
 
@@ -26,16 +27,6 @@ class Card(NamedTuple):
     prediction: Prediction
     picture: bytes
     nearest: bytes
-
-
-def is_gallery(path: Path) -> bool:
-    return has_title(path, "Labelled pictures")
-
-
-def has_title(path: Path, title: str) -> bool:
-    with path.open("rb") as file:
-        head = file.read(1024)
-    return head.startswith(b"<!doctype html>") and f"<title>{title}</title>".encode() in head
 
 
 def picture_page(template: str) -> "jinja2.Template":
@@ -64,7 +55,7 @@ def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
         card = Card(doubt, -counts[label], prediction, thumbnail(answer.pixels), nearest)
         (heapq.heappush if counts[label] <= MOST_PER_LABEL else heapq.heappushpop)(cards[label], card)
 
-    with output_file(path) as file:
+    with output_file(path, GALLERY) as file:
         yield add
         labels = sorted(cards, key=lambda label: (label != UNKNOWN, label))
         groups = [(label, counts[label], sorted(cards[label], reverse=True)) for label in labels]

@@ -1,0 +1,1 @@
+"""What a classifier's answers are written as: tables, pages and sorted copies."""

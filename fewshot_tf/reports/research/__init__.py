@@ -1,0 +1,1 @@
+"""Tables, figures and pages that compare runs on episodes."""
