@@ -18,6 +18,7 @@ from fewshot_tf.training.samplers import Samplers
 from fewshot_tf.training.starting_weights import new_model
 from fewshot_tf.training.validation import Validator
 from pipelines.datasets import classification_stream, episode_stream, plain_input_errors
+from pipelines.episode import Table
 from pipelines.progress import log
 from pipelines.records import Records
 
@@ -89,6 +90,9 @@ class Trainer:
         if config.steps and self.workers.is_chief:
             self.validator.warn_of_idle_consistency()
         start = self.model.backbone.get_weights() if config.blend else []
+        table: Table = self.records
+        if config.freeze_backbone and config.steps:  # before the phase, so that it is not timed as a step
+            table = self.validator.encoder.split("train")
 
         def blend() -> None:
             """WiSE-FT (Wortsman et al., 2022)."""
@@ -99,7 +103,7 @@ class Trainer:
             title="Meta-training",
             learner=self.model,
             steps=config.steps if until is None else until,
-            dataset=lambda steps: self._episodes(steps, board),
+            dataset=lambda steps: self._episodes(table, steps, board),
             validate=self.validator.method,
             validate_every=config.validate_every,
             checkpoints=Checkpoints(self.folder.checkpoints, "meta"),
@@ -109,7 +113,7 @@ class Trainer:
             last_candidate=blend if config.blend and config.steps else None,
         ).run()
 
-    def _episodes(self, steps: range, board: Board) -> tf.data.Dataset:
+    def _episodes(self, table: Table, steps: range, board: Board) -> tf.data.Dataset:
         config, sampler = self.config, self.samplers.train
         assert sampler is not None
         augmentation = "none" if config.freeze_backbone else config.augment
@@ -117,5 +121,4 @@ class Trainer:
             with plain_input_errors():
                 episode, labels = next(iter(episode_stream(self.records, sampler, range(1), 1, augmentation)))
             board.episode(episode, labels.numpy())
-        table = self.validator.encoder.split("train") if config.freeze_backbone else self.records
         return episode_stream(table, sampler, steps, config.tasks, augmentation)
