@@ -1,5 +1,6 @@
 """The one `train_step`. Pre-training and every episodic method supply only `compute_loss`."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -63,6 +64,9 @@ class Learner(keras.Model):
             raise UserError(
                 "There is one output to weigh. Drop `loss_weights`; each extra loss has a `weight`."
             )
+        if jit_compile and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+            # That variable reaches only NVIDIA's libraries. XLA writes kernels of its own.
+            tf.config.experimental.enable_tensor_float_32_execution(False)
         self.loss = loss
         super().compile(optimizer, loss, jit_compile=jit_compile, **{"auto_scale_loss": False, **kwargs})
         self._state = _TrainingState(

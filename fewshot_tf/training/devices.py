@@ -52,11 +52,18 @@ def choose_devices(
     if xla == "on" and strategy.num_replicas_in_sync > 1:
         raise UserError('XLA cannot compile the exchange between several devices. Drop `xla="on"`.')
     details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
-    compiles = xla == "on" or (xla == "auto" and len(gpus) == strategy.num_replicas_in_sync == 1)
-    own_kernels = (
-        backbone in BACKBONES and not (BACKBONES[backbone].pretrained or compiles) and are_available()
-    )
+    has_one_gpu = len(gpus) == 1 and strategy.num_replicas_in_sync == 1
+    compiles = xla == "on" or (xla == "auto" and has_one_gpu)
+    is_trained_here = backbone in BACKBONES and not BACKBONES[backbone].pretrained
+    own_kernels = is_trained_here and not compiles and are_available()
     if precision == "auto":
         precision = "bfloat16" if has_fast_bfloat16(details, own_kernels) else "float32"
-    names = ", ".join(own.get("device_name", "a GPU") for own in details) or "the CPU"
-    return Devices(strategy, precision, compiles, WorkerGroup(strategy, read_cluster()), names, own_kernels)
+    gpu_names = ", ".join(gpu.get("device_name", "a GPU") for gpu in details)
+    return Devices(
+        strategy=strategy,
+        precision=precision,
+        xla=compiles,
+        workers=WorkerGroup(strategy, read_cluster()),
+        names=gpu_names or "the CPU",
+        own_kernels=own_kernels,
+    )

@@ -18,7 +18,9 @@ class WorkerGroup:
     """Every worker must make the same calls in the same order."""
 
     def __init__(self, strategy: tf.distribute.Strategy, cluster: Cluster) -> None:
-        self.strategy, self.is_chief, self.alone = strategy, cluster.is_chief, cluster.workers == 1
+        self.strategy = strategy
+        self.is_chief = cluster.is_chief
+        self.alone = cluster.workers == 1
 
     def from_chief(self, values: np.ndarray) -> np.ndarray:
         return values if self.alone else self._gathered(values)[0]
@@ -27,21 +29,23 @@ class WorkerGroup:
         """So that workers need not see the chief's disk."""
         if self.alone:
             return
-        own = [variable.numpy() for variable in variables]
+        arrays = [variable.numpy() for variable in variables]
         # As one array, since each exchange traces a graph.
-        flat = self.from_chief(np.concatenate(own, axis=None, dtype=np.float64))
-        parts = np.split(flat, np.cumsum([array.size for array in own])[:-1])
-        for variable, part in zip(variables, parts, strict=True):
-            variable.assign(part.reshape(variable.shape).astype(variable.dtype))
+        joined = self.from_chief(np.concatenate(arrays, axis=None, dtype=np.float64))
+        ends = np.cumsum([array.size for array in arrays])
+        for variable, values in zip(variables, np.split(joined, ends[:-1]), strict=True):
+            variable.assign(values.reshape(variable.shape).astype(variable.dtype))
 
     def must_agree(self, facts: dict[str, object]) -> None:
+        """Refuse to go on if any of these named facts differs between the workers."""
         if self.alone:
             return
         digests = [
             int.from_bytes(hashlib.sha256(repr(fact).encode()).digest()[:7]) for fact in facts.values()
         ]
         agreed = (self._gathered(np.array(digests)) == digests).all(axis=0)
-        if differing := [name for name, same in zip(facts, agreed, strict=True) if not same]:
+        differing = [name for name, same in zip(facts, agreed, strict=True) if not same]
+        if differing:
             raise UserError(
                 f"The workers differ in {', '.join(differing)}. Give all the same flags and files."
             )
@@ -51,8 +55,9 @@ class WorkerGroup:
 
     def _gathered(self, values: np.ndarray) -> np.ndarray:
         """Every replica's values, the chief's first."""
-        own = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant(values)[None])
-        return self.strategy.gather(own, axis=0).numpy()
+        row = tf.constant(values)[None]
+        on_each_replica = self.strategy.experimental_distribute_values_from_function(lambda _: row)
+        return self.strategy.gather(on_each_replica, axis=0).numpy()
 
 
 @contextmanager
