@@ -9,7 +9,8 @@ from fewshot_tf.heads.head import Head
 from fewshot_tf.layers import geometry
 from pipelines.episode import Episode
 
-WITHIN_AXES, BETWEEN_AXES = 128, 64
+WITHIN_AXES = 128
+BETWEEN_AXES = 64
 
 
 class ClassScatter(Head):
@@ -41,14 +42,19 @@ class ClassScatter(Head):
         **kwargs: Any,
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.floor, self.between, self.support_centring = floor, between, support_centring
-        self.fades_after, self.uses_centre = fades_after, True
+        self.floor = floor
+        self.between = between
+        self.fades_after = fades_after
+        self.support_centring = support_centring
+        self.uses_centre = True
 
     def add_centre(self, dim: int) -> None:
         if not hasattr(self, "centre"):
-            self.within_axes, self.between_axes = (
-                self.add_weight((dim, count), "zeros", trainable=False, name=name)
-                for name, count in (("within_axes", WITHIN_AXES), ("between_axes", BETWEEN_AXES))
+            self.within_axes = self.add_weight(
+                (dim, WITHIN_AXES), "zeros", trainable=False, name="within_axes"
+            )
+            self.between_axes = self.add_weight(
+                (dim, BETWEEN_AXES), "zeros", trainable=False, name="between_axes"
             )
         super().add_centre(dim)
 
@@ -70,9 +76,8 @@ class ClassScatter(Head):
             shots = geometry.masked_mean(counts, geometry.class_mask(episode))[..., None, None]
             share *= self.fades_after / tf.maximum(shots, self.fades_after)
         episode = geometry.with_items(self.centred(episode), self._in_metric)
-        weights = tf.sqrt(
-            tf.where(tf.range(episode.query.shape[-1]) < self.centre.shape[0], 1 - share, share)
-        )
+        is_whitened_column = tf.range(episode.query.shape[-1]) < self.centre.shape[0]
+        weights = tf.sqrt(tf.where(is_whitened_column, 1 - share, share))
         episode = episode._replace(support=weights * episode.support, query=weights * episode.query)
         shift = self.support_centring * geometry.item_mean(episode.support, episode.support_mask)
         return geometry.cosines(episode.query - shift, geometry.prototypes(episode) - shift)
@@ -81,6 +86,7 @@ class ClassScatter(Head):
         return rows - tf.matmul(tf.matmul(rows, self.within_axes), self.within_axes, transpose_b=True)
 
     def _in_metric(self, rows: tf.Tensor) -> tf.Tensor:
+        """The whitened rows, followed by their parts along the directions between classes."""
         rows = tf.math.l2_normalize(self._whitened(rows), axis=-1)
         between = tf.math.l2_normalize(tf.matmul(rows, self.between_axes), axis=-1)
         return tf.concat([rows, between], axis=-1)

@@ -10,7 +10,10 @@ from fewshot_tf.layers.conv_norm import ConvNorm
 from fewshot_tf.layers.saveable import SaveableLayer
 from pipelines.episode import Episode
 
-PROJECTED, PLANES = 64, (1, 16, 1)
+KEY_CHANNELS = 64
+MATCHING_PLANES = 16
+# In `[pairs, rows, columns, rows, columns, planes]`, the two maps change places.
+SWAP_MAPS = (0, 3, 4, 1, 2, 5)
 
 
 class CrossCorrelation(Head):
@@ -33,8 +36,11 @@ class CrossCorrelation(Head):
     ) -> None:
         super().__init__(temperature, **kwargs)
         self.attention_temperature = attention_temperature
-        self.project = ConvNorm(PROJECTED, 1, name="project")
-        self.matching = [SeparableConv4D(*PLANES[n : n + 2], name=f"matching{n + 1}") for n in range(2)]
+        self.project = ConvNorm(KEY_CHANNELS, 1, name="project")
+        self.matching = [
+            SeparableConv4D(1, MATCHING_PLANES, name="matching1"),
+            SeparableConv4D(MATCHING_PLANES, 1, name="matching2"),
+        ]
 
     def call(self, episode: Episode, training: bool = False) -> tf.Tensor:
         episode = geometry.with_items(episode, lambda maps: maps - tf.reduce_mean(maps, -1, keepdims=True))
@@ -45,32 +51,35 @@ class CrossCorrelation(Head):
         def scores(query: tf.Tensor, query_keys: tf.Tensor) -> tf.Tensor:
             cosines = tf.einsum("tvsijd,tvqkld->tvqsijkl", keys.support, query_keys)  # Eq. 3
             matches = self._matches(cosines, training)  # [tasks, views, queries, supports, places, places]
-            on_support, on_query = map(self._attention, (matches, tf.linalg.matrix_transpose(matches)))
-            pooled = (  # Eq. 5, summed over each class's shots
-                tf.einsum("tvqsp,tvspd->tvqsd", on_support, geometry.places(episode.support)),
-                tf.einsum("tvqsp,tvqpd->tvqsd", on_query, geometry.places(query)),
-            )
-            sums = (tf.einsum("tvqsd,tvsc->tvqcd", each, episode.support_labels) for each in pooled)
-            return tf.reduce_sum(tf.multiply(*(tf.math.l2_normalize(each, -1) for each in sums)), axis=-1)
+            on_support = self._attention(matches)
+            on_query = self._attention(tf.linalg.matrix_transpose(matches))
+            support_places = geometry.places(episode.support)
+            pooled_support = tf.einsum("tvqsp,tvspd->tvqsd", on_support, support_places)  # Eq. 5
+            pooled_query = tf.einsum("tvqsp,tvqpd->tvqsd", on_query, geometry.places(query))
+            return tf.reduce_sum(class_directions(pooled_support) * class_directions(pooled_query), axis=-1)
+
+        def class_directions(pooled: tf.Tensor) -> tf.Tensor:
+            """The sum over each class's shots, at unit length."""
+            return tf.math.l2_normalize(tf.einsum("tvqsd,tvsc->tvqcd", pooled, episode.support_labels), -1)
 
         if training or not self.matching[-1].built:
             return self.as_logits(scores(episode.query, keys.query), episode)
         # A query at a time: all pairs of a large episode would take gigabytes.
-        by_query = [
+        queries_first = [
             tf.transpose(maps, [2, 0, 1, 3, 4, 5])[:, :, :, None] for maps in (episode.query, keys.query)
         ]
-        each = tf.map_fn(lambda own: scores(*own), by_query, fn_output_signature=tf.float32)
-        return self.as_logits(tf.transpose(each[:, :, :, 0], [1, 2, 0, 3]), episode)
+        by_query = tf.map_fn(lambda maps: scores(*maps), queries_first, fn_output_signature=tf.float32)
+        return self.as_logits(tf.transpose(by_query[:, :, :, 0], [1, 2, 0, 3]), episode)
 
     def _matches(self, cosines: tf.Tensor, training: bool) -> tf.Tensor:
         """The convolutions see each pair both ways round, so that the result is symmetric."""
         rows, columns = cosines.shape[-2:]
-        pairs, swap = tf.reshape(cosines, [-1, rows, columns, rows, columns, 1]), [0, 3, 4, 1, 2, 5]
-        both = tf.concat([pairs, tf.transpose(pairs, swap)], axis=0)
-        both = self.matching[1](tf.nn.relu(self.matching[0](both, training=training)), training=training)
-        forward, backward = tf.split(both, 2)
+        pairs = tf.reshape(cosines, [-1, rows, columns, rows, columns, 1])
+        both_ways = tf.concat([pairs, tf.transpose(pairs, SWAP_MAPS)], axis=0)
+        hidden = tf.nn.relu(self.matching[0](both_ways, training=training))
+        forward, backward = tf.split(self.matching[1](hidden, training=training), 2)
         shape = tf.concat([tf.shape(cosines)[:4], [rows * columns] * 2], axis=0)
-        return tf.reshape(forward + tf.transpose(backward, swap), shape)
+        return tf.reshape(forward + tf.transpose(backward, SWAP_MAPS), shape)
 
     def _attention(self, matches: tf.Tensor) -> tf.Tensor:
         """Eq. 4 over the rows' places, which the authors' code first standardises."""
@@ -85,7 +94,8 @@ class SeparableConv4D(SaveableLayer):
 
     def __init__(self, planes: int, filters: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.first, self.second = ConvNorm(planes, name="first"), ConvNorm(planes, name="second")
+        self.first = ConvNorm(planes, name="first")
+        self.second = ConvNorm(planes, name="second")
         self.project = ConvNorm(filters, 1, name="project")
 
     def call(self, pairs: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -95,6 +105,6 @@ class SeparableConv4D(SaveableLayer):
             maps = layer(tf.reshape(values, [-1, *values.shape[3:]]), training=training)
             return tf.reshape(maps, [-1, *sides, layer.filters])
 
-        swap = [0, 3, 4, 1, 2, 5]
-        pairs = tf.nn.relu(tf.transpose(over_last_map(self.first, tf.transpose(pairs, swap)), swap))
+        swapped = over_last_map(self.first, tf.transpose(pairs, SWAP_MAPS))
+        pairs = tf.nn.relu(tf.transpose(swapped, SWAP_MAPS))
         return over_last_map(self.project, over_last_map(self.second, pairs))

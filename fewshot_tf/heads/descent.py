@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+BETA1 = 0.9
+BETA2 = 0.999
+EPSILON = 1e-8
 
 
 def descend(
@@ -24,4 +26,6 @@ def descend(
         return count + 1, *(tf.ensure_shape(part, start.shape) for part in state)
 
     zeros = tf.zeros_like(start)
-    return tf.while_loop(lambda count, *_: count <= steps, step, (tf.constant(1.0), start, zeros, zeros))[1]
+    first_state = (tf.constant(1.0), start, zeros, zeros)
+    _, weights, _, _ = tf.while_loop(lambda count, *_: count <= steps, step, first_state)
+    return weights

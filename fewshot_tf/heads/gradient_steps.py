@@ -4,6 +4,7 @@ Their last layer starts at zero (Kao et al., 2022), not from learnt weights, so 
 class has a place of its own.
 """
 
+import itertools
 from typing import Any
 
 import keras
@@ -39,7 +40,9 @@ class Anil(Head):
         **kwargs: Any,
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.steps, self.rate, self.second_order = steps, rate, second_order
+        self.steps = steps
+        self.rate = rate
+        self.second_order = second_order
 
     def scores(self, episode: Episode) -> tf.Tensor:
         support = _with_ones(episode.support)
@@ -80,16 +83,16 @@ class Maml(Anil):
             self._is_adapted = tuple(weight.trainable for weight in embedding.backbone.weights)
         scores = geometry.each_view(
             lambda support, labels, query: self._adapted_scores(embedding, support, labels, query, training),
-            *(episode.support, episode.support_labels, episode.query),
+            episode.support,
+            episode.support_labels,
+            episode.query,
         )
         return self.as_logits(scores, episode)
 
     def _adapted_scores(
         self, embedding: Any, support: tf.Tensor, labels: tf.Tensor, query: tf.Tensor, training: bool
     ) -> tf.Tensor:
-        weights = [
-            w for w, adapts in zip(embedding.backbone.weights, self._is_adapted, strict=True) if adapts
-        ]
+        weights = list(itertools.compress(embedding.backbone.weights, self._is_adapted))
 
         def features(pictures: tf.Tensor, values: list[tf.Tensor]) -> tf.Tensor:
             with keras.StatelessScope(list(zip(weights, values, strict=True))):

@@ -85,5 +85,7 @@ class Head(Part):
 def _listed(kind: type) -> HeadEntry:
     """The entry of the nearest class of ours that it descends from."""
     by_class = {entry.path.partition(":")[2]: entry for entry in HEADS.values()}
-    listed = (by_class[base.__name__] for base in kind.__mro__ if is_ours(base) and base.__name__ in by_class)
-    return next(listed, HeadEntry(""))
+    for base in kind.__mro__:
+        if is_ours(base) and base.__name__ in by_class:
+            return by_class[base.__name__]
+    return HeadEntry("")

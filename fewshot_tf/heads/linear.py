@@ -30,7 +30,9 @@ class WeightedExamples:
     """
 
     def __init__(self, features: Array, memberships: Array, xp: ModuleType = np) -> None:
-        self.xp, self.targets, transposed = xp, xp.sign(memberships), xp.linalg.matrix_transpose
+        transposed = xp.linalg.matrix_transpose
+        self.xp = xp
+        self.targets = xp.sign(memberships)
         totals = xp.einsum("...nc->...c", memberships)
         self.priors = xp.sign(totals) / xp.einsum("...c->...", xp.sign(totals))[..., None]
         shares = memberships / xp.maximum(totals, 1e-12)[..., None, :]
@@ -49,7 +51,8 @@ class WeightedExamples:
         return self.uncentred(kernel / lengths[..., None, :], 0.0)
 
     def ridge(self, penalty: float) -> LinearWeights:
-        return self.uncentred(self.spread.solve(self.means * self.priors[..., None, :], penalty), self.priors)
+        kernel = self.spread.solve(self.means * self.priors[..., None, :], penalty)
+        return self.uncentred(kernel, self.priors)
 
     def uncentred(self, kernel: Array, bias: Array) -> LinearWeights:
         """Weights for the centred features, as weights for the features themselves."""
@@ -65,6 +68,7 @@ class WeightedExamples:
         return Covariance(residuals * self.xp.sqrt(self.weights), self.xp)
 
     def _dots(self, columns: Array) -> Array:
+        """Each class's column times its mean."""
         return self.xp.einsum("...dc,...dc->...c", columns, self.means)
 
 
@@ -72,7 +76,9 @@ class Covariance:
     """RᵀR of rows R, decomposed once for any number of penalties."""
 
     def __init__(self, rows: Array, xp: ModuleType) -> None:
-        self.xp, columns, (count, dim) = xp, xp.linalg.matrix_transpose(rows), rows.shape[-2:]
+        self.xp = xp
+        columns = xp.linalg.matrix_transpose(rows)
+        count, dim = rows.shape[-2:]
         # Whichever of the two products is smaller; an unpooled map has thousands of dimensions.
         is_wide = count is None or count < dim
         variances, axes = xp.linalg.eigh(rows @ columns if is_wide else columns @ rows)

@@ -32,12 +32,12 @@ class LocalNeighbours(Head):
         self.neighbours = neighbours
 
     def scores(self, episode: Episode) -> tf.Tensor:
-        support, query = (
-            tf.math.l2_normalize(geometry.places(maps), -1) for maps in (episode.support, episode.query)
-        )
+        support = tf.math.l2_normalize(geometry.places(episode.support), -1)
+        query = tf.math.l2_normalize(geometry.places(episode.query), -1)
         shots, is_shot = geometry.by_class(support, episode.support_labels)
         is_real = tf.repeat(is_shot, support.shape[-2], axis=-1)  # [tasks, views, way, descriptors]
         pool = tf.reshape(shots, tf.concat([tf.shape(is_real), support.shape[-1:]], axis=0))
         cosines = geometry.masked(tf.einsum("tvqpd,tvcnd->tvqpcn", query, pool), is_real[:, :, None, None])
         nearest = tf.math.top_k(cosines, tf.minimum(self.neighbours, tf.shape(cosines)[-1])).values
-        return tf.reduce_mean(geometry.masked_mean(nearest, tf.cast(nearest > -2, tf.float32)), axis=3)
+        is_cosine = tf.cast(nearest > -2, tf.float32)  # and no padding, which a small class may have
+        return tf.reduce_mean(geometry.masked_mean(nearest, is_cosine), axis=3)

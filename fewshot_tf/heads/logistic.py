@@ -28,7 +28,8 @@ class Logistic(Head):
         self, temperature: float | None = None, iterations: int = 200, rate: float = 0.0001, **kwargs: Any
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.iterations, self.rate = iterations, rate
+        self.iterations = iterations
+        self.rate = rate
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)

@@ -35,7 +35,8 @@ class LabelPropagation(Head):
         self, temperature: float | None = None, neighbours: int = 20, alpha: float = 0.99, **kwargs: Any
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.neighbours, self.alpha = neighbours, alpha
+        self.neighbours = neighbours
+        self.alpha = alpha
 
     def build(self, episode_shape: Episode) -> None:
         super().build(episode_shape)

@@ -1,5 +1,8 @@
 """Heads that give a query the class of the nearest prototype."""
 
+from typing import Any
+
+import keras
 import tensorflow as tf
 
 from fewshot_tf.heads.head import Head
@@ -53,3 +56,24 @@ class SimpleShot(Prototypes):
 
     def scores(self, episode: Episode) -> tf.Tensor:
         return super().scores(self.centred(episode))
+
+
+class CosinePrototypes(Head):
+    """Meta-Baseline (Chen et al., 2021, Eq. 2): the cosine to each class mean, times a learnt scale.
+
+    Args:
+        temperature: τ, which divides the scores.
+        first_scale: where the scale starts.
+
+    Examples:
+        >>> episode = fs.Episode.from_arrays([[4, 1], [1, 4]], ["a", "b"], [[1, 3], [3, 1]])
+        >>> np.argmax(fs.heads.CosinePrototypes()(episode), axis=-1)
+        array([[[1, 0]]])
+    """
+
+    def __init__(self, temperature: float | None = None, first_scale: float = 10.0, **kwargs: Any) -> None:
+        super().__init__(temperature, **kwargs)
+        self.scale = self.add_weight((), keras.initializers.Constant(first_scale), name="scale")
+
+    def scores(self, episode: Episode) -> tf.Tensor:
+        return self.scale * geometry.cosines(episode.query, geometry.prototypes(episode))

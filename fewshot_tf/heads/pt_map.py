@@ -9,7 +9,8 @@ from fewshot_tf.layers import geometry
 from pipelines.episode import Episode
 from pipelines.errors import UserError
 
-SINKHORN_TOLERANCE, MOST_SINKHORN_ITERATIONS = 1e-4, 1000
+SINKHORN_TOLERANCE = 1e-4
+MOST_SINKHORN_ITERATIONS = 1000
 NEGATIVE_FEATURES = (
     "pt-map takes the square root of the features, and this backbone gives negative ones. "
     "Use a backbone that ends in ReLU, such as conv4-64 or resnet18, or another `head`."
@@ -44,7 +45,9 @@ class PtMap(Head):
         **kwargs: Any,
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.iterations, self.rate, self.sharpness = iterations, rate, sharpness
+        self.iterations = iterations
+        self.rate = rate
+        self.sharpness = sharpness
 
     def check(self, episode: Episode) -> None:
         if min(episode.support.min(), episode.query.min()) < 0:
@@ -75,7 +78,8 @@ class PtMap(Head):
             return tf.ensure_shape(centres + self.rate * (target - centres), centres.shape), scales
 
         start = (geometry.prototypes(episode), present)
-        plan, _ = transport(*tf.while_loop(lambda *_: True, move, start, maximum_iterations=self.iterations))
+        centres, scales = tf.while_loop(lambda *_: True, move, start, maximum_iterations=self.iterations)
+        plan, _ = transport(centres, scales)
         return tf.math.log(tf.linalg.matrix_transpose(plan) + 1e-12)
 
     def transform(self, features: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

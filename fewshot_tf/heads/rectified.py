@@ -29,7 +29,8 @@ class BdCspn(Head):
         self.sharpness = sharpness
 
     def scores(self, episode: Episode) -> tf.Tensor:
-        return geometry.cosines(*self.rectified(episode))
+        query, centres = self.rectified(episode)
+        return geometry.cosines(query, centres)
 
     def rectified(self, episode: Episode) -> tuple[tf.Tensor, tf.Tensor]:
         """The shifted queries and the rectified prototypes."""
@@ -70,7 +71,9 @@ class LaplacianShot(BdCspn):
         **kwargs: Any,
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.iterations, self.neighbours, self.smoothing = iterations, neighbours, smoothing
+        self.iterations = iterations
+        self.neighbours = neighbours
+        self.smoothing = smoothing
 
     def scores(self, episode: Episode) -> tf.Tensor:
         query, centres = self.rectified(episode)

@@ -28,7 +28,9 @@ class Robust(Head):
         array([[[1, 0]]])
     """
 
-    sharpness, shrinkage, prior_strength = 16.0, 1.0, 2.0
+    sharpness = 16.0
+    shrinkage = 1.0
+    prior_strength = 2.0
 
     def __init__(
         self,
@@ -39,11 +41,9 @@ class Robust(Head):
         **kwargs: Any,
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.iterations, self.whitening_penalty, self.prior_wrong_share = (
-            iterations,
-            whitening_penalty,
-            prior_wrong_share,
-        )
+        self.iterations = iterations
+        self.whitening_penalty = whitening_penalty
+        self.prior_wrong_share = prior_wrong_share
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)
@@ -82,7 +82,6 @@ class Robust(Head):
         """Minus half the squared distance, up to a constant, to each prototype with the shot left out."""
         dots = gram @ weights
         counts = tf.reduce_sum(weights, axis=2, keepdims=True) - weights + self.shrinkage
-        lengths = (
-            tf.reduce_sum(dots * weights, axis=2, keepdims=True) - 2 * weights * dots + tf.square(weights)
-        )
+        lengths_with_shot = tf.reduce_sum(dots * weights, axis=2, keepdims=True)
+        lengths = lengths_with_shot - 2 * weights * dots + tf.square(weights)
         return (dots - weights) / counts - lengths / (2 * tf.square(counts))

@@ -34,7 +34,8 @@ class Tim(Head):
         self, temperature: float | None = None, iterations: int = 1000, rate: float = 0.0001, **kwargs: Any
     ) -> None:
         super().__init__(temperature, **kwargs)
-        self.iterations, self.rate = iterations, rate
+        self.iterations = iterations
+        self.rate = rate
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = episode._replace(
@@ -57,9 +58,8 @@ class Tim(Head):
             slopes -= self.entropy_slope(marginal, episode)
             slopes -= tf.reduce_sum(slopes * chances, axis=-2, keepdims=True)
             errors = (chances - known) * support_shares + chances * slopes * free_shares
-            return (
-                errors @ items - tf.reduce_sum(errors, axis=-1, keepdims=True) * weights
-            ) / self.temperature
+            class_errors = tf.reduce_sum(errors, axis=-1, keepdims=True)
+            return (errors @ items - class_errors * weights) / self.temperature
 
         weights = descend(gradient, geometry.prototypes(episode), self.iterations, self.rate)
         return -geometry.squared_distances(episode.query, weights) / 2

@@ -102,6 +102,18 @@ def test_frn_and_its_auxiliary_loss(task):
     np.testing.assert_allclose(loss, np.mean(np.concatenate(cosines) ** 2), rtol=1e-4)
 
 
+@pytest.mark.parametrize(("channels", "divisor"), [(64, 1), (640, 640**0.5)])
+def test_frn_scales_resnet12s_maps_unless_it_was_stored_without(channels, divisor):
+    maps = np.random.default_rng(0).uniform(0, 2, (4, 2, 2, channels))
+
+    def scores(head, maps):
+        return head(fs.Episode.from_arrays(maps[:2], [0, 1], maps[2:]))
+
+    stored = fs.heads.Reconstruction.from_config({"temperature": 16.0})
+    today = fs.heads.Reconstruction.from_config(fs.heads.Reconstruction().get_config())
+    np.testing.assert_allclose(scores(today, maps), scores(stored, maps / divisor), rtol=1e-4)
+
+
 @pytest.mark.parametrize("most_channels", [DIM, 4])
 def test_deepbdc(task, most_channels):
     episode, _, queries = task
