@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from fewshot_tf.backbones.layer_statistics import resized
+from fewshot_tf.backbones.pretrained.transformer import TransformerBlock
 from fewshot_tf.backbones.pretrained.vit import VisionTransformer
 from fewshot_tf.classifier.encoder import Encoder
 from fewshot_tf.classifier.inputs import Named, read_in_batches
-from fewshot_tf.classifier.kernel_ridge import members
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import progress_bar
 
 PARTS, RANK = ("query", "value"), 4
 STEPS, BATCH, SAVE_EVERY = 60, 16, 5
-RATE, DECAYS, SHARPNESS = 3e-3, (0.9, 0.99), 10.0
+RATE, SHARPNESS = 3e-3, 10.0
 LEAST_SIDE_KEPT = 0.75
 
 
@@ -29,87 +29,105 @@ def train_updates(
     outputs: np.ndarray,
     encoder: Encoder,
     key: str,
-) -> np.ndarray:
-    """`[blocks, parts, 2, width, rank]`, for the later half of the blocks.
+) -> list[np.ndarray]:
+    """Train LoRA, and return the new kernels of the later blocks' `PARTS`. The tower stays as it is.
 
     Args:
         outputs: the frozen tower's, whose class means start the classifier.
         key: where the cache keeps the state. A step depends on its number alone, so it resumes exactly.
     """
-    width, count = tower.architecture.width, math.ceil(len(tower.blocks) / 2)
-    start = np.random.default_rng(0).normal(0, width**-0.5, (count, len(PARTS), 2, width, RANK))
-    start[:, :, 1] = 0
+    tuned_blocks = [_copy_with_lora(tower, block) for block in _later_blocks(tower)]
+    blocks = [*tower.blocks[: -len(tuned_blocks)], *tuned_blocks]
+    layers = [getattr(block, part) for block in tuned_blocks for part in PARTS]
+
     centre = outputs.mean(axis=0)
-    means = members(labels, np.ones(len(labels))) @ (outputs - centre)
-    means /= np.linalg.norm(means, axis=1, keepdims=True).clip(1e-9)
+    class_means = np.stack([outputs[labels == label].mean(axis=0) for label in range(labels.max() + 1)])
+    classes = keras.Variable(tf.math.l2_normalize(class_means - centre, axis=1), dtype="float32")
+    trained = [matrix for layer in layers for matrix in (layer.lora_kernel_a, layer.lora_kernel_b)]
+    trained.append(classes)
+    schedule = keras.optimizers.schedules.CosineDecay(RATE, STEPS)
+    optimizer = keras.optimizers.Adam(schedule, beta_2=0.99, epsilon=1e-8)
+    optimizer.build(trained)
 
     @tf.function(autograph=False)
-    def gradient(values: tf.Tensor, pixels: tf.Tensor, boxes: tf.Tensor, truth: tf.Tensor) -> tf.Tensor:
-        views = tf.image.crop_and_resize(
-            resized(tf.cast(pixels, tf.float32), size, size), boxes, tf.range(BATCH), [size] * 2
-        )
-        rows, tokens = tower.tokens(tower.inputs_of(views, encoder.precision))
-        for block in tower.blocks[: len(tower.blocks) - count]:
-            rows = block.step(rows, tokens, encoder.precision)
+    def train_step(pixels: tf.Tensor, boxes: tf.Tensor, truth: tf.Tensor) -> None:
+        whole = resized(tf.cast(pixels, tf.float32), size, size)
+        views = tf.image.crop_and_resize(whole, boxes, tf.range(BATCH), [size, size])
+        sources = [variable.value for variable in trained]
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(values)
-            for block, own in zip(
-                tower.blocks[-count:], tf.unstack(tf.reshape(values[: start.size], start.shape)), strict=True
-            ):
-                updates = {part: (own[n, 0], tf.transpose(own[n, 1])) for n, part in enumerate(PARTS)}
-                rows = block.step(rows, tokens, encoder.precision, updates=updates)
-            unit = tf.math.l2_normalize(tf.math.l2_normalize(tower.pooled(rows, tokens), 1) - centre, 1)
-            classes = tf.math.l2_normalize(tf.reshape(values[start.size :], means.shape), 1)
-            logits = SHARPNESS * tf.matmul(unit, classes, transpose_b=True)
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(truth, logits))
-        return tape.gradient(loss, values)
+            tape.watch(sources)
+            rows, tokens = tower.tokens(tower.inputs_of(views, encoder.precision))
+            for block in blocks:
+                rows = block.step(rows, tokens, encoder.precision)
+            pooled = tf.math.l2_normalize(tower.pooled(rows, tokens), axis=1)
+            directions = tf.math.l2_normalize(pooled - centre, axis=1)
+            cosines = tf.matmul(directions, tf.math.l2_normalize(classes.value, axis=1), transpose_b=True)
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(truth, SHARPNESS * cosines))
+        optimizer.apply(tape.gradient(loss, sources), trained)
 
-    # Adam's state in one array: the values, their two moments, and the step.
-    state = np.zeros((4, start.size + means.size), np.float32)
-    state[0] = np.r_[start.ravel(), means.ravel()]
-    if (stored := encoder.cache.load(key)) is not None and stored.shape == state.shape:
-        state = stored
-    with progress_bar(f"Fine-tuning {tower.model}", STEPS - int(state[3, 0]), "step") as bar:
-        for step in range(int(state[3, 0]), STEPS):
-            _adam_step(state, gradient(state[0], *_batch(step, pictures, labels, encoder)).numpy())
+    state = [*trained, *optimizer.variables]
+    _restore(state, encoder.cache.load(key))
+    first_step = int(optimizer.iterations)
+    with progress_bar(f"Fine-tuning {tower.model}", STEPS - first_step, "step") as bar:
+        for step in range(first_step, STEPS):
+            train_step(*_batch(step, pictures, labels, encoder))
             if (step + 1) % SAVE_EVERY == 0:
-                encoder.cache.store(key, state)
+                encoder.cache.store(key, np.concatenate([np.ravel(variable) for variable in state]))
             bar.update()
-    return state[0, : start.size].reshape(start.shape)
+    return [layer.kernel.numpy() for layer in layers]
 
 
-def add_updates(tower: VisionTransformer, updates: np.ndarray) -> list[tuple[Any, np.ndarray]]:
-    """Add them to the kernels, which are returned with their earlier values."""
-    originals = []
-    for block, own in zip(tower.blocks[-len(updates) :], updates, strict=True):
-        for part, (down, up) in zip(PARTS, own, strict=True):
-            originals.append((kernel := getattr(block, part).kernel, kernel.numpy()))
-            kernel.assign_add(down @ up.T)
+def add_updates(
+    tower: VisionTransformer, kernels: list[np.ndarray]
+) -> list[tuple[keras.Variable, np.ndarray]]:
+    """Give the tower the kernels of `train_updates`. Returns each variable with its earlier value."""
+    variables = [getattr(block, part).kernel for block in _later_blocks(tower) for part in PARTS]
+    originals = [(variable, variable.numpy()) for variable in variables]
+    for variable, kernel in zip(variables, kernels, strict=True):
+        variable.assign(kernel)
     return originals
+
+
+def _later_blocks(tower: VisionTransformer) -> list[TransformerBlock]:
+    return list(tower.blocks)[-math.ceil(len(tower.blocks) / 2) :]
+
+
+def _copy_with_lora(tower: VisionTransformer, block: TransformerBlock) -> TransformerBlock:
+    """A copy, because Keras cannot take LoRA out of a layer again."""
+    copy = TransformerBlock(tower.architecture)
+    copy.build((None, block.width))
+    copy.set_weights(block.get_weights())
+    for number, part in enumerate(PARTS):
+        seed = tower.blocks.index(block) * len(PARTS) + number
+        start = keras.initializers.RandomNormal(stddev=block.width**-0.5, seed=seed)
+        getattr(copy, part).enable_lora(RANK, a_initializer=start)
+    return copy
+
+
+def _restore(variables: list[keras.Variable], stored: np.ndarray | None) -> None:
+    """From one flat array, if it is of these variables."""
+    ends = np.cumsum([math.prod(variable.shape) for variable in variables])
+    if stored is None or stored.shape != (ends[-1],):
+        return
+    for variable, values in zip(variables, np.split(stored, ends[:-1]), strict=True):
+        variable.assign(values.reshape(variable.shape).astype(variable.dtype))
 
 
 def _batch(
     step: int, pictures: Sequence[Named], labels: np.ndarray, encoder: Encoder
-) -> tuple[np.ndarray, ...]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pictures of each class equally often, a random crop of each, and their labels. Half are mirrored."""
-    random, chances = np.random.default_rng([1, step]), 1 / np.bincount(labels)[labels]
-    chosen = random.choice(len(labels), BATCH, len(labels) < BATCH, chances / chances.sum())
-    reads = [
-        read for batch in read_in_batches((pictures[n] for n in chosen), encoder.framing) for read in batch
-    ]
-    if changed := next((read for read in reads if read.fault), None):
-        raise UnreadablePicture(changed.name, str(changed.fault))
+    random = np.random.default_rng([1, step])
+    chances = 1 / np.bincount(labels)[labels]
+    chosen = random.choice(len(labels), BATCH, replace=len(labels) < BATCH, p=chances / chances.sum())
+    pixels = []
+    for batch in read_in_batches((pictures[place] for place in chosen), encoder.framing):
+        for read in batch:
+            if read.pixels is None:
+                raise UnreadablePicture(read.name, str(read.fault))
+            pixels.append(read.pixels)
     sides = random.uniform(LEAST_SIDE_KEPT, 1, (BATCH, 2))
     corners = random.uniform(0, 1 - sides)
     boxes = np.hstack([corners, corners + sides]).astype(np.float32)
     boxes[::2] = boxes[::2, [0, 3, 2, 1]]
-    return np.stack([read.pixels for read in reads]), boxes, labels[chosen]  # type: ignore[misc]
-
-
-def _adam_step(state: np.ndarray, gradient: np.ndarray) -> None:
-    values, mean, square, steps = state
-    rate = RATE * (1 + math.cos(math.pi * steps[0] / STEPS)) / 2
-    steps += 1
-    mean += (1 - DECAYS[0]) * (gradient - mean)
-    square += (1 - DECAYS[1]) * (gradient**2 - square)
-    values -= rate * mean / (1 - DECAYS[0] ** steps) / (np.sqrt(square / (1 - DECAYS[1] ** steps)) + 1e-8)
+    return np.stack(pixels), boxes, labels[chosen]

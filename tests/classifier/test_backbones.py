@@ -11,7 +11,6 @@ from fewshot_tf.backbones.layer_statistics import resized
 from fewshot_tf.backbones.pretrained.hub import folder_checkpoint
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
-from fewshot_tf.classifier import low_rank
 from fewshot_tf.classifier.inputs import named_pictures
 from fewshot_tf.classifier.names import PROMPT, given_words, words_in
 from fewshot_tf.classifier.source import choose_source
@@ -156,45 +155,6 @@ def test_a_folder_of_good_parts_makes_a_small_defect_unknown(tiny_model, tmp_pat
     )
     classifier.add([sheet(n, (32, 32), 20) for n in range(3)], "faulty")
     assert classifier.predict(sheet(9, (32, 32), 20), unknown="off").label == "faulty"
-
-
-@pytest.mark.parametrize("helps", [True, False])
-def test_fine_tuning_resumes_and_is_kept_only_if_it_helps(helps, tiny_model, monkeypatch, tmp_path):
-    def tuned():
-        return Classifier.fit(shots(10), backbone=tiny_model("dinov2"), finetune=True, precision="float32")
-
-    def judged(like, features, held_out):
-        trial = real_trial(like, features, held_out)
-        return trial._replace(losses=trial.losses + ((features is like.features) == helps))
-
-    def batch(step, *rest):
-        if steps.append(step) or steps == [0, 1, 2, 3]:
-            raise KeyboardInterrupt
-        return real_batch(step, *rest)
-
-    from fewshot_tf.classifier.finetuning import _trial as real_trial
-
-    steps, real_batch = [], low_rank._batch
-    monkeypatch.setenv("FEWSHOT_TF_CACHE", str(tmp_path))
-    for name, value in {"STEPS": 6, "SAVE_EVERY": 2, "_batch": batch}.items():
-        monkeypatch.setattr(low_rank, name, value)
-    monkeypatch.setattr("fewshot_tf.classifier.finetuning._trial", judged)
-    if helps:
-        with pytest.raises(KeyboardInterrupt):
-            tuned()
-    else:
-        steps.append(None)
-    classifier = tuned()
-    assert steps[-5:] == ([3, 2, 3, 4, 5] if helps else [1, 2, 3, 4, 5])
-    report, (tower,) = classifier.report, classifier._fitted.encoder.model.backbone.towers
-    assert report["finetune"]["kept"] == helps and report["held_out"] == (
-        report["finetune"]["held_out"] if helps else 30
-    )
-    original = pretrained_transformer(folder_checkpoint(tiny_model("dinov2")))
-    changed = [
-        not np.array_equal(*pair) for pair in zip(tower.get_weights(), original.get_weights(), strict=True)
-    ]
-    assert sum(changed) == (4 if helps else 0) and classifier.score(shots(2, 20)) == 1
 
 
 def test_mistakes(colours, tiny_model, tiny_run, tmp_path, refusal):

@@ -5,7 +5,6 @@ Products may be taken in bfloat16; the sum that runs through the blocks, and its
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -17,18 +16,15 @@ from fewshot_tf.backbones.torch_weights import TorchWeights
 
 SMALL_WEIGHTS = {"class_name": "RandomUniform", "config": {"minval": -0.035, "maxval": 0.035}}
 PARTS = ("norm1", "query", "key", "value", "merge", "norm2", "expand", "contract")
-_BERT_ATTENTION = [f"attention.{name}" for name in ("attention.query", "attention.key", "attention.value")]
+_BERT_ATTENTION = [
+    f"attention.{name}" for name in ("attention.query", "attention.key", "attention.value", "output.dense")
+]
 _SIGLIP_ATTENTION = [f"self_attn.{name}_proj" for name in ("q", "k", "v", "out")]
 TORCH_NAMES = {
-    "dinov2": ("norm1", *_BERT_ATTENTION, "attention.output.dense", "norm2", "mlp.fc1", "mlp.fc2"),
+    "dinov2": ("norm1", *_BERT_ATTENTION, "norm2", "mlp.fc1", "mlp.fc2"),
     "siglip": ("layer_norm1", *_SIGLIP_ATTENTION, "layer_norm2", "mlp.fc1", "mlp.fc2"),
-    "vit": (
-        *("layernorm_before", *_BERT_ATTENTION, "attention.output.dense"),
-        *("layernorm_after", "intermediate.dense", "output.dense"),
-    ),
+    "vit": ("layernorm_before", *_BERT_ATTENTION, "layernorm_after", "intermediate.dense", "output.dense"),
 }
-LowRank = Mapping[str, tuple[tf.Tensor, tf.Tensor]]
-"""For some of a block's projections, two thin matrices whose product is added to the kernel."""
 
 
 def dense(units: int, name: str, use_bias: bool = True) -> keras.layers.Dense:
@@ -43,7 +39,7 @@ def layer_norm(name: str, epsilon: float) -> keras.layers.LayerNormalization:
 
 def projected(layer: keras.layers.Dense, rows: tf.Tensor) -> tf.Tensor:
     """In the rows' dtype."""
-    product = rows @ tf.cast(layer.kernel.value, rows.dtype)
+    product = rows @ tf.cast(tf.convert_to_tensor(layer.kernel), rows.dtype)
     if not layer.use_bias:
         return product
     if rows.dtype != tf.float32:
@@ -98,44 +94,35 @@ class TransformerBlock(keras.layers.Layer):
             self.scale2 = self.add_weight((self.width,), "ones", name="scale2")
 
     def step(
-        self,
-        rows: tf.Tensor,
-        tokens: int,
-        dtype: tf.DType = tf.float32,
-        only: int | None = None,
-        updates: LowRank | None = None,
+        self, rows: tf.Tensor, tokens: int, dtype: tf.DType = tf.float32, only: int | None = None
     ) -> tf.Tensor:
         """The rows after this block. With `only`, just the token at that place in each sequence."""
-
-        def project(part: str, inputs: tf.Tensor) -> tf.Tensor:
-            outputs = projected(getattr(self, part), inputs)
-            if updates and part in updates:
-                down, up = (tf.cast(matrix, dtype) for matrix in updates[part])
-                outputs += inputs @ down @ up
-            return outputs
 
         def added(rows: tf.Tensor, change: tf.Tensor, scale: str) -> tf.Tensor:
             change = tf.cast(change, tf.float32)
             return rows + (change * getattr(self, scale).value if self.family == "dinov2" else change)
 
-        normal = asking = tf.cast(normalised(self.norm1, rows), dtype)
+        normal = tf.cast(normalised(self.norm1, rows), dtype)
+        asking = normal
         if only is not None:
             rows, asking = rows[only::tokens], normal[only::tokens]
-        query = project("query", asking) * (self.width // self.heads) ** -0.5
+        query = projected(self.query, asking) * (self.width // self.heads) ** -0.5
         query = self._by_head(query, tokens if only is None else 1)
-        key, value = (self._by_head(project(part, normal), tokens) for part in ("key", "value"))
+        key = self._by_head(projected(self.key, normal), tokens)
+        value = self._by_head(projected(self.value, normal), tokens)
         attended = tf.nn.softmax(tf.matmul(query, key, transpose_b=True)) @ value
         attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, self.width])
-        rows = added(rows, project("merge", attended), "scale1")
-        hidden = activated(self.activation, project("expand", tf.cast(normalised(self.norm2, rows), dtype)))
-        return added(rows, project("contract", hidden), "scale2")
+        rows = added(rows, projected(self.merge, attended), "scale1")
+        normal = tf.cast(normalised(self.norm2, rows), dtype)
+        hidden = activated(self.activation, projected(self.expand, normal))
+        return added(rows, projected(self.contract, hidden), "scale2")
 
     def load_torch(self, weights: TorchWeights, name: str) -> None:
         names = dict(zip(PARTS, TORCH_NAMES[self.family], strict=True))
         if self.activation == "swiglu":
             names |= {"expand": "mlp.weights_in", "contract": "mlp.weights_out"}
-        for part, own in names.items():
-            load_torch_layer(getattr(self, part), weights, f"{name}.{own}")
+        for part, torch_name in names.items():
+            load_torch_layer(getattr(self, part), weights, f"{name}.{torch_name}")
         if self.family == "dinov2":
             self.scale1.assign(weights.take(f"{name}.layer_scale1.lambda1", (self.width,)))
             self.scale2.assign(weights.take(f"{name}.layer_scale2.lambda1", (self.width,)))
