@@ -14,7 +14,7 @@ from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.training.run import train_run
-from pipelines.cropping import warn_if_crop_cuts_nothing
+from pipelines.picture_sizes import warn_if_crop_cuts_nothing
 from pipelines.sources import DataSpec
 
 __all__ = ["main"]

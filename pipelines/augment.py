@@ -11,7 +11,7 @@ CROP_AREAS = {"shift": (0.8, 1.25), "crop": (0.6, 1.0), "strong": (0.2, 1.0)}
 def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> tf.Tensor:
     """Augment `[..., side, side, 3]` pictures, 0 to 255, by one of the kinds that `AUGMENTATIONS` names.
 
-    `size` gives the result another side.
+    `size` gives the result another side. For "paper" the pictures come cropped already, by `RandomCrops`.
     """
     side = pictures.shape[-2]
     size = size or side
@@ -20,7 +20,7 @@ def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> t
     batch = tf.reshape(pictures, [-1, side, side, 3])
     count = batch.shape[0] or tf.shape(batch)[0]
     chances = tf.unstack(tf.random.stateless_uniform([8, count], seed), 8)
-    if kind == "flip":
+    if kind in ("flip", "paper"):
         both = tf.concat([batch, tf.reverse(batch, [2])], axis=0)
         batch = tf.gather(both, tf.range(count) + count * tf.cast(chances[0] < 0.5, tf.int32))
     if kind in CROP_AREAS:
@@ -28,7 +28,7 @@ def augment(pictures: tf.Tensor, kind: str, seed: tf.Tensor, size: int = 0) -> t
         batch = tf.image.crop_and_resize(batch, boxes, tf.range(count), [size, size], extrapolation_value=255)
     elif size != side:
         batch = tf.image.resize(batch, [size, size], antialias=True)
-    if kind == "strong":
+    if kind in ("strong", "paper"):
         batch = _jitter(batch, *(1 + JITTER * (2 * c[:, None, None] - 1) for c in chances[5:]))
     batch = tf.reshape(batch, tf.concat([tf.shape(pictures)[:-3], [size, size, 3]], axis=0))
     return tf.ensure_shape(batch, [*pictures.shape[:-3], size, size, 3])
@@ -52,7 +52,7 @@ def _boxes(
 
 def _jitter(batch: tf.Tensor, brightness: tf.Tensor, contrast: tf.Tensor, saturation: tf.Tensor) -> tf.Tensor:
     """The three colour changes as one affine map a picture, which passes over the pixels once."""
-    pixels = tf.reshape(batch, [-1, batch.shape[1] * batch.shape[2], 3])
+    pixels = tf.reshape(tf.cast(batch, tf.float32), [-1, batch.shape[1] * batch.shape[2], 3])
     to_grey = tf.constant(LUMA)[:, None]
     matrix = brightness * contrast * (saturation * tf.eye(3) + (1 - saturation) * to_grey)
     mean_grey = tf.reduce_mean(tf.linalg.matvec(pixels, LUMA), axis=1)[:, None, None]

@@ -12,6 +12,7 @@ from pipelines import randomness
 from pipelines.augment import augment
 from pipelines.episode import Episode, Table, of_any_size
 from pipelines.errors import UserError
+from pipelines.random_crops import RandomCrops
 from pipelines.records import Records
 from pipelines.sampler import Sampler
 
@@ -23,10 +24,12 @@ def episode_stream(
     table: Table, sampler: Sampler, steps: range | None, tasks: int = 1, augmentation: str = "none"
 ) -> tf.data.Dataset:
     """`(Episode, query labels)` for each step, `tasks` tasks at a time. Without `steps` it has no end."""
+    key = randomness.root_key(sampler.seed, "augment episodes")
 
     def load(step: int) -> tuple[Episode, np.ndarray]:
         draw = sampler.draw(step * tasks, tasks)
-        return draw.load(table), np.maximum(draw.query_labels, 0).astype(np.int32)
+        episode = draw.load(_table_at(step, table, augmentation, key))
+        return episode, np.maximum(draw.query_labels, 0).astype(np.int32)
 
     def augmented(episode: Episode, seed: tf.Tensor) -> Episode:
         support_seed, query_seed = tf.unstack(tf.random.split(seed))
@@ -35,15 +38,14 @@ def episode_stream(
             query=augment(episode.query, augmentation, query_seed),
         )
 
-    return _stream(
-        load, augmented, steps, randomness.root_key(sampler.seed, "augment episodes"), sampler.varies
-    )
+    return _stream(load, augmented, steps, key, sampler.varies)
 
 
 def classification_stream(
     records: Records, seed: int, steps: range, batch: int, augmentation: str = "none", size: int = 0
 ) -> tf.data.Dataset:
     """`(pictures, labels)` of the training classes, each picture once an epoch; `size` shrinks them."""
+    key = randomness.root_key(seed, "augment batches")
     numbers = records.pictures_in("train")
     labels = np.searchsorted(records.classes_in("train"), records.labels[numbers]).astype(np.int32)
 
@@ -54,12 +56,12 @@ def classification_stream(
     def load(step: int) -> tuple[np.ndarray, np.ndarray]:
         places = (divmod(place, len(numbers)) for place in range(step * batch, (step + 1) * batch))
         chosen = np.array([order(epoch)[place] for epoch, place in places])
-        return records.read(numbers[chosen]), labels[chosen]
+        return _table_at(step, records, augmentation, key, size).read(numbers[chosen]), labels[chosen]
 
     def augmented(pictures: tf.Tensor, step_seed: tf.Tensor) -> tf.Tensor:
         return augment(pictures, augmentation, step_seed, size)
 
-    return _stream(load, augmented, steps, randomness.root_key(seed, "augment batches"))
+    return _stream(load, augmented, steps, key)
 
 
 @contextmanager
@@ -72,6 +74,13 @@ def plain_input_errors() -> Iterator[None]:
         if _failures:
             raise _failures[0] from error
         raise
+
+
+def _table_at(step: int, table: Table, augmentation: str, key: np.ndarray, size: int = 0) -> Table:
+    """The paper's crop is made while reading, since whole pictures differ in shape."""
+    if augmentation != "paper":
+        return table
+    return RandomCrops(table, randomness.fold(key, np.array([step])), size)
 
 
 def _stream(

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipelines.errors import UserError
 
-AUGMENTATIONS = ("none", "flip", "crop", "strong", "shift")
+AUGMENTATIONS = ("none", "flip", "crop", "strong", "paper", "shift")
 PADDING = -2
 
 

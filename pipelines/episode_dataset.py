@@ -46,7 +46,7 @@ def episode_dataset(
         views: episodes over the same classes in each task.
         tasks: tasks in a step, over all devices.
         split: "train", "val" or "test", as `train` divides the classes. Arrays give all their classes.
-        augment: "none", "flip", "crop", "strong" or "shift".
+        augment: "none", "flip", "crop", "strong", "paper" or "shift".
         seed: fixes the episodes and their augmentation.
         steps: its length. Without it there is no end, and `fit` needs `steps_per_epoch`.
         split_seed: divides the classes of data that comes without a split.
@@ -71,9 +71,8 @@ def episode_dataset(
         if labels is not None:
             raise UserError(f"{data} brings its own labels. Drop `labels`.")
         framing = DataSpec.parse(os.fspath(data)).framing
-        table = open_records(
-            os.fspath(data), dataclasses.replace(framing, size=size or framing.size), split_seed=split_seed
-        )
+        framing = dataclasses.replace(framing, size=size or framing.size)
+        table = open_records(os.fspath(data), framing, split_seed=split_seed, uncropped=augment == "paper")
     else:
         data, labels = data if labels is None and isinstance(data, tuple) else (data, labels)
         table = LabelledArrays(_framed(np.asarray(data), size, augment), labels, split)

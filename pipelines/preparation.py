@@ -13,10 +13,9 @@ from pipelines.duplicates import find_duplicates
 from pipelines.errors import UserError, some_of
 from pipelines.framing import Framing
 from pipelines.progress import log
-from pipelines.records import INDEX, MANIFEST, NAMES, SHARD_PATTERN, Records, holds_records
+from pipelines.records import Records, files_of_records, holds_records
 from pipelines.sources import DataSpec
 from pipelines.storage import PARTIAL_PREFIX, cache_folder, replacing
-from pipelines.tfds_metadata import TFDS_FILES
 from pipelines.writing import write_records
 
 # Raised whenever the same files would give other records, so that older ones are made again.
@@ -25,12 +24,28 @@ LARGEST_SIZE = 1024
 
 
 def open_records(
-    data: str, framing: Framing | None = None, *, split_seed: int = 0, skip_unreadable: bool = False
+    data: str,
+    framing: Framing | None = None,
+    *,
+    split_seed: int = 0,
+    skip_unreadable: bool = False,
+    uncropped: bool = False,
 ) -> Records:
-    """The records of `data`, prepared now if they are missing or stale."""
+    """The records of `data`, prepared now if they are missing or stale.
+
+    `uncropped` also keeps the training pictures whole, for the augmentation "paper".
+    """
+    spec = DataSpec.parse(data)
     records = prepare_records(
-        DataSpec.parse(data), framing, split_seed=split_seed, skip_unreadable=skip_unreadable
+        spec, framing, split_seed=split_seed, skip_unreadable=skip_unreadable, uncropped=uncropped
     )
+    could_be_larger = not (records.manifest.get("uncropped") or records.manifest.get("small_side"))
+    if uncropped and spec.kind == "records" and could_be_larger:
+        log.warning(
+            "%s holds no uncropped pictures, so the crops come from the framed ones. If the originals are "
+            "larger, give them as the data, or prepare them again with `uncropped`.",
+            records.folder,
+        )
     for note in records.notes:
         log.warning("%s", note)
     if records.benchmark == "custom" and (leaks := find_duplicates(records).across_splits):
@@ -48,6 +63,7 @@ def prepare_records(
     out: Path | None = None,
     split_seed: int = 0,
     skip_unreadable: bool = False,
+    uncropped: bool = False,
 ) -> Records:
     """Records in `out`, or else in the cache. Those already there are kept if the source is unchanged."""
     framing = framing or spec.framing
@@ -59,6 +75,8 @@ def prepare_records(
         )
     split_seed = split_seed if spec.benchmark == "custom" else 0
     settings = _key(PREPARATION_VERSION, str(spec), framing.size, float(framing.crop), split_seed)
+    if uncropped:
+        settings = _key(settings, "uncropped")
     folder = (out or cache_folder("records") / f"{spec.benchmark}-{framing.size}px-{settings}").resolve()
     if spec.contains(cache := cache_folder("records")):
         raise UserError(f"{cache} lies inside the data, which is never written to. Move FEWSHOT_TF_CACHE.")
@@ -77,7 +95,7 @@ def prepare_records(
         with replacing(folder) as partial:
             partial.mkdir()
             spool = partial / "spool"
-            write_records(partial, source.unpacked(spool), framing, skip_unreadable, origin)
+            write_records(partial, source.unpacked(spool), framing, skip_unreadable, origin, uncropped)
             spool.unlink(missing_ok=True)
         return Records(folder)
 
@@ -123,8 +141,7 @@ def _check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir() or folder == Path.cwd():
         raise UserError(f"{folder} is a file or the working folder. Give `out` the name of a new folder.")
-    ours = {MANIFEST, INDEX, NAMES, *TFDS_FILES, *(shard.name for shard in folder.glob(SHARD_PATTERN))}
-    expendable = {".DS_Store", *(ours if holds_records(folder) else ())}
+    expendable = {".DS_Store", *files_of_records(folder)}
     if others := sorted(path.name for path in folder.iterdir() if path.name not in expendable):
         raise UserError(
             f"{folder} holds files that are not records ({some_of(others, 3)}). "

@@ -12,12 +12,17 @@ import numpy as np
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.storage import read_versioned_json
+from pipelines.tfds_metadata import TFDS_FILES
 from pipelines.tfrecord import pixels_of
 
 RECORDS_FORMAT = 1
 MANIFEST, INDEX, NAMES = "manifest.json", "index.npy", "names.json"
 MANIFEST_KEYS = {"benchmark", "framing", "fingerprint", "digest", "shards", "classes"}
 SHARD_PATTERN = "pictures-*.tfrecord*"
+UNCROPPED_INDEX, UNCROPPED_PATTERN = "uncropped.npy", "uncropped-*.tfrecord"
+UNCROPPED_ROW = np.dtype(
+    [("shard", "<u4"), ("offset", "<u8"), ("length", "<u4"), ("height", "<u4"), ("width", "<u4")]
+)
 INDEX_ROW = np.dtype(
     [("shard", "<u4"), ("offset", "<u8"), ("length", "<u4"), ("label", "<u4"), ("hash", "<u8")]
 )
@@ -39,7 +44,8 @@ class Records:
         self.class_counts = np.array([group["count"] for group in classes])
         self.class_starts = np.cumsum(self.class_counts) - self.class_counts
         self._index = self._load_index()
-        self._check_shard_sizes()
+        self._check_shard_sizes(self._index, self.manifest["shards"])
+        self._uncropped = self._load_uncropped_index()
 
     def __len__(self) -> int:
         return len(self._index)
@@ -91,27 +97,58 @@ class Records:
                 raise _damaged(path) from error
         return pictures.reshape(*numbers.shape, size, size, 3)
 
+    def holds_uncropped(self, numbers: np.ndarray) -> bool:
+        """Only training pictures are ever kept uncropped, and they come first."""
+        return bool(numbers.max() < len(self._uncropped))
+
+    def read_uncropped(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """The whole pictures with these numbers, each as uint8 `[height, width, 3]`."""
+        pictures = []
+        for shard, offset, length, height, width in self._uncropped[numbers].tolist():
+            path = self.folder / uncropped_shard_name(shard)
+            try:
+                with path.open("rb", buffering=0) as file:
+                    file.seek(offset)
+                    pixels = pixels_of(file.read(length), height * width * 3)
+            except OSError as error:
+                raise _damaged(path) from error
+            if pixels is None:
+                raise _damaged(path)
+            pictures.append(np.frombuffer(pixels, np.uint8).reshape(height, width, 3))
+        return pictures
+
     def _load_index(self) -> np.ndarray:
         path = self.folder / INDEX
-        try:
-            index = np.load(path)
-        except Exception as error:  # NumPy parses the file's header as Python
-            raise _damaged(path) from error
+        index = _load_rows(path, INDEX_ROW)
         if (
-            index.dtype != INDEX_ROW
-            or not np.array_equal(index["label"], np.arange(len(self.class_counts)).repeat(self.class_counts))
+            not np.array_equal(index["label"], np.arange(len(self.class_counts)).repeat(self.class_counts))
             or index["shard"].max() >= len(self.manifest["shards"])
             or content_digest(self.manifest["classes"], index) != self.digest
         ):
             raise _damaged(path, MANIFEST)
         return index
 
-    def _check_shard_sizes(self) -> None:
+    def _load_uncropped_index(self) -> np.ndarray:
+        if not self.manifest.get("uncropped"):
+            return np.empty(0, UNCROPPED_ROW)
+        index = _load_rows(self.folder / UNCROPPED_INDEX, UNCROPPED_ROW)
+        if len(index) != len(self.pictures_in("train")):
+            raise _damaged(self.folder / UNCROPPED_INDEX)
+        names = [uncropped_shard_name(shard) for shard in range(index["shard"].max() + 1)]
+        self._check_shard_sizes(index, names)
+        return index
+
+    def _check_shard_sizes(self, index: np.ndarray, names: list[str]) -> None:
         """An interrupted copy is found now, not hours into training."""
-        sizes = np.bincount(self._index["shard"], self._index["length"], len(self.manifest["shards"]))
-        for name, size in zip(self.manifest["shards"], sizes, strict=True):
-            if not (path := self.folder / name).is_file() or path.stat().st_size != size:
+        sizes = np.bincount(index["shard"], index["length"], len(names))
+        for name, size in zip(names, sizes, strict=True):
+            path = self.folder / name
+            if not path.is_file() or path.stat().st_size != size:
                 raise _damaged(path)
+
+
+def uncropped_shard_name(number: int) -> str:
+    return UNCROPPED_PATTERN.replace("*", f"{number:05d}")
 
 
 def holds_records(folder: Path) -> bool:
@@ -119,6 +156,14 @@ def holds_records(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in (MANIFEST, INDEX)) and any(
         folder.glob(SHARD_PATTERN)
     )
+
+
+def files_of_records(folder: Path) -> set[str]:
+    """The names in a folder that preparing records writes."""
+    if not holds_records(folder):
+        return set()
+    shards = [*folder.glob(SHARD_PATTERN), *folder.glob(UNCROPPED_PATTERN)]
+    return {MANIFEST, INDEX, NAMES, UNCROPPED_INDEX, *TFDS_FILES, *(shard.name for shard in shards)}
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -139,6 +184,16 @@ def pixel_hash(pixels: bytes) -> int:
 def content_digest(classes: list[dict[str, Any]], index: np.ndarray) -> str:
     """Equal for records that give the same episodes, wherever and whenever they were made."""
     return hashlib.sha256(json.dumps(classes).encode() + index["hash"].tobytes()).hexdigest()
+
+
+def _load_rows(path: Path, row: np.dtype) -> np.ndarray:
+    try:
+        rows = np.load(path)
+    except Exception as error:  # NumPy parses the file's header as Python
+        raise _damaged(path) from error
+    if rows.dtype != row:
+        raise _damaged(path)
+    return rows
 
 
 def _damaged(path: Path, *or_else: str) -> UserError:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipelines.errors import UserError, some_of
 from pipelines.framing import Framing
-from pipelines.picture_sizes import side_if_small
+from pipelines.picture_sizes import typical_side
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import progress_bar
 from pipelines.records import INDEX, INDEX_ROW, MANIFEST, NAMES, RECORDS_FORMAT, content_digest, pixel_hash
@@ -19,6 +19,7 @@ from pipelines.sources.source import SPLITS, Picture, Source
 from pipelines.storage import write_json
 from pipelines.tfds_metadata import shard_name, write_tfds_metadata
 from pipelines.tfrecord import encode_record
+from pipelines.uncropped import MOST_AREA, write_uncropped
 from pipelines.workers import results_of
 
 # Enough shards to keep many cores busy and the progress bar moving.
@@ -42,10 +43,20 @@ class Shard(NamedTuple):
 
 
 def write_records(
-    folder: Path, source: Source, framing: Framing, skip_unreadable: bool, origin: dict[str, Any]
+    folder: Path,
+    source: Source,
+    framing: Framing,
+    skip_unreadable: bool,
+    origin: dict[str, Any],
+    uncropped: bool = False,
 ) -> None:
-    """Fill an existing folder. `origin` joins the manifest, which is written last."""
-    _check_space(folder, source, framing)
+    """Fill an existing folder. `origin` joins the manifest, which is written last.
+
+    `uncropped` also keeps the training pictures whole, if they are larger than the framed ones.
+    """
+    side = typical_side(source, framing)
+    uncropped = uncropped and side > framing.size and bool(_members(source, "train"))
+    _check_space(folder, source, framing, uncropped)
     shards = _write_shards(folder, source, framing)
     notes = list(source.notes)
     if unreadable := {str(error.path): error.reason for shard in shards for error in shard.unreadable}:
@@ -71,11 +82,14 @@ def write_records(
     np.save(folder / INDEX, index)
     (folder / NAMES).write_text(json.dumps([name for s in shards for name in s.names]), encoding="utf-8")
     write_tfds_metadata(folder, framing.size, [group.name for group in source.classes], lengths)
+    if uncropped:
+        write_uncropped(folder, _members(source, "train"), framing)
     manifest = {
         "format": RECORDS_FORMAT,
         **origin,
         "framing": {"size": framing.size, "crop": framing.crop},
-        "small_side": side_if_small(source, framing),
+        "small_side": side if side < framing.short_side else None,
+        "uncropped": uncropped,
         "digest": content_digest(classes, index),
         "notes": notes,
         "skipped": unreadable,
@@ -85,14 +99,18 @@ def write_records(
     write_json(folder / MANIFEST, manifest)
 
 
+def _members(source: Source, split: str) -> list[tuple[int, Picture]]:
+    """A split's pictures, each with its class's number."""
+    classes = [(label, group) for label, group in enumerate(source.classes) if group.split == split]
+    return [(label, picture) for label, group in classes for picture in group.pictures]
+
+
 def _write_shards(folder: Path, source: Source, framing: Framing) -> list[Shard]:
     total = sum(len(group.pictures) for group in source.classes)
     step = max(FEWEST_PER_SHARD, total // SHARDS)
     plans = []
     for split in SPLITS:
-        members = [
-            (n, p) for n, group in enumerate(source.classes) if group.split == split for p in group.pictures
-        ]
+        members = _members(source, split)
         plans += [
             ShardPlan(folder / f"{split}-{first}", split, framing, members[first : first + step])
             for first in range(0, len(members), step)
@@ -140,11 +158,13 @@ def _name_shards(shards: list[Shard]) -> tuple[list[str], dict[str, list[int]]]:
     return files, {split: [len(shard.names) for shard in group] for split, group in by_split.items()}
 
 
-def _check_space(folder: Path, source: Source, framing: Framing) -> None:
+def _check_space(folder: Path, source: Source, framing: Framing, uncropped: bool) -> None:
     count = sum(len(group.pictures) for group in source.classes)
     if not count:
         raise UserError("The data holds no labelled picture. Choose a set that has labels.")
-    needed, free = count * framing.size**2 * 3, shutil.disk_usage(folder).free
+    uncropped_count = len(_members(source, "train")) if uncropped else 0
+    needed = (count + MOST_AREA * uncropped_count) * framing.size**2 * 3
+    free = shutil.disk_usage(folder).free
     if needed > free:
         raise UserError(
             f"{count:,} pictures at {framing.size} px need {needed / 1e9:.1f} GB, but {folder.parent} has "

@@ -152,4 +152,5 @@ def records_for(config: Config, data: str | None = None) -> Records:
         config.framing,
         split_seed=config.split_seed,
         skip_unreadable=config.skip_unreadable,
+        uncropped=data is None and "paper" in (config.pretrain_augment, config.augment),
     )

@@ -29,6 +29,7 @@ def test_a_stream_that_starts_later_has_the_same_augmented_steps(demo_records, s
     for stream in (
         lambda steps: episode_stream(demo_records, sampler, steps, 1, "strong"),
         lambda steps: classification_stream(demo_records, 0, steps, 8, "strong"),
+        lambda steps: episode_stream(demo_records, sampler, steps, 1, "paper"),
     ):
         whole, resumed = (list(stream(range(start, 4)).as_numpy_iterator()) for start in (0, 2))
         np.testing.assert_equal(tf.nest.flatten(whole[2:]), tf.nest.flatten(resumed))
