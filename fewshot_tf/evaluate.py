@@ -1,22 +1,37 @@
 """Score one run, or several on the same episodes, with each difference and its own interval.
 
+With several --data, each source gets a row.
 Or test a classifier on labelled pictures: evaluate MODEL --data LABELLED.
 """
 
 import argparse
+import dataclasses
 import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from fewshot_tf.cli.classifier_evaluation import add_classifier_flags, evaluate_classifier, names_classifier
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
-from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
+from fewshot_tf.cli.plan_flags import add_plan_flags, named_sources, only_source, runs_and_plan
+from fewshot_tf.evaluation.episode_lists import EPISODE_LIST, save_episodes
+from fewshot_tf.evaluation.plan import Plan
+from fewshot_tf.evaluation.sources import source_names
+from fewshot_tf.reports.research.details import (
+    EPISODE_TABLE,
+    PICTURE_TABLE,
+    write_episode_csv,
+    write_picture_csv,
+)
 from fewshot_tf.reports.tables import STYLES, comparison_text
+from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError
 
 __all__ = ["main"]
+
+_FOR_ONE_SOURCE = ("features", "load_episodes", "save_episodes", "episodes_csv", "pictures_csv")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,38 +61,61 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _evaluate(arguments: argparse.Namespace, parser: Parser) -> None:
     if names_classifier(arguments):
+        arguments.data = only_source(arguments.data, "A classifier's test")
         return evaluate_classifier(arguments, parser)
     if bool(arguments.runs) == bool(arguments.features):
         raise UserError("Name one or more run folders, or else --features. See 'fewshot-tf evaluate --help'.")
     runs, plan = runs_and_plan(arguments)
+    sources = named_sources(arguments)
+    for name in _FOR_ONE_SOURCE:
+        if getattr(arguments, name):
+            only_source(sources, "--" + name.replace("_", "-"))
     if arguments.save_episodes and plan.protocol == "poor-shots":
         raise UserError(
             "An episode list cannot hold spoilt pictures. Drop --save-episodes, or the --protocol."
         )
     _check_outputs(arguments)
+    if len(sources) > 1:
+        summary = _score_each_source(runs, plan, sources)
+    else:
+        summary = _score_and_write(
+            runs, dataclasses.replace(plan, data=sources[0] if sources else None), arguments
+        )
+    # Last, so that a reader that leaves early costs no file.
+    print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
+
+
+def _score_and_write(runs: list[Run], plan: Plan, arguments: argparse.Namespace) -> dict[str, Any]:
     from fewshot_tf.evaluation.comparison import Comparison
-    from fewshot_tf.evaluation.episode_lists import save_episodes
     from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
     from fewshot_tf.evaluation.stored_features import FeatureEpisodes
-    from fewshot_tf.reports.research.details import write_episode_csv, write_picture_csv
 
     shared = FeatureEpisodes(arguments.features, plan) if arguments.features else SharedEpisodes(runs, plan)
     comparison = Comparison(shared)
-    summary = comparison.summary()
     if arguments.episodes_csv:
         write_episode_csv(arguments.episodes_csv, comparison)
     if arguments.pictures_csv:
         write_picture_csv(arguments.pictures_csv, comparison)
     if arguments.save_episodes:
         save_episodes(arguments.save_episodes, shared.batches(shared.conditions[0]), shared.records)
-    # Last, so that a reader that leaves early costs no file.
-    print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
+    return comparison.summary()
+
+
+def _score_each_source(runs: list[Run], plan: Plan, sources: list[str]) -> dict[str, Any]:
+    from fewshot_tf.evaluation.comparison import Comparison, joined_summary
+    from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
+
+    summaries = []
+    for source, name in zip(sources, source_names(sources), strict=True):
+        try:
+            shared = SharedEpisodes(runs, dataclasses.replace(plan, data=source), name)
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from error
+        summaries.append(Comparison(shared).summary())
+    return joined_summary(summaries)
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
-    from fewshot_tf.evaluation.episode_lists import EPISODE_LIST
-    from fewshot_tf.reports.research.details import EPISODE_TABLE, PICTURE_TABLE
-
     outputs = [
         Output("--episodes-csv", arguments.episodes_csv, EPISODE_TABLE),
         Output("--pictures-csv", arguments.pictures_csv, PICTURE_TABLE),

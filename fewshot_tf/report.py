@@ -1,13 +1,14 @@
 """Write runs' tables and figures as one self-contained HTML page, and as files in a folder beside it."""
 
 import argparse
+import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
-from fewshot_tf.cli.plan_flags import add_plan_flags, runs_and_plan
+from fewshot_tf.cli.plan_flags import add_plan_flags, named_sources, only_source, runs_and_plan
 from fewshot_tf.reports.research.report_files import files_of
 from pipelines.errors import UserError
 
@@ -37,6 +38,7 @@ def _report(arguments: argparse.Namespace) -> None:
     outputs = [Output("--out", file, kind) for file, kind in files_of(page).items()]
     check_outputs(outputs, arguments.overwrite)
     runs, plan = runs_and_plan(arguments)
+    plan = dataclasses.replace(plan, data=only_source(named_sources(arguments), "A report"))
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
     from fewshot_tf.reports.research.page import write_report

@@ -1,6 +1,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from PIL import Image
 
 from fewshot_tf import evaluate
 from fewshot_tf.evaluation.statistics import estimate
+from fewshot_tf.reports.tables import comparison_text
 
 
 @pytest.fixture
@@ -86,6 +89,30 @@ def test_other_data_at_another_way_and_shot(tiny_run, own_data, scored, tmp_path
     assert hits / (40 * 12) == pytest.approx(found["accuracy"], abs=1e-2)
 
 
+def test_every_class_of_a_new_source_is_tested_and_each_source_has_a_row(
+    tiny_run, own_data, scored, refusal, tmp_path
+):
+    six, divided = tmp_path / "six", tmp_path / "divided"
+    for number in range(12):
+        shutil.copytree(own_data / f"=c{number}", divided / ("train" if number < 7 else "test") / str(number))
+    for number in range(6):
+        shutil.copytree(own_data / f"=c{number}", six / str(number))
+    found = scored(tiny_run, "--data", six, "--data", divided, "--data", "demo", "--json")
+    assert [(row["source"], row["classes"]) for row in found["results"]] == [
+        ("six", 6),
+        ("divided", 5),
+        ("demo", 20),
+    ]
+    assert found["results"][2]["accuracy"] == json.loads((tiny_run / "results.json").read_text())["accuracy"]
+    caption, header, *rows = comparison_text(found, "table").splitlines()
+    assert "each source" in caption and header.split()[:2] == ["source", "classes"]
+    assert rows[0].split()[:2] == ["six", "6"] and f"{found['accuracy']:.2f}" in rows[0]
+    assert "all its classes are test classes" in refusal(evaluate, tiny_run, "--data", six, "--split", "val")
+    two = [tiny_run, "--data", six, "--data", divided]
+    assert "--episodes-csv takes one source" in refusal(evaluate, *two, "--episodes-csv", tmp_path / "e.csv")
+    assert "six: 7-way episodes need 7 classes" in refusal(evaluate, *two, "--way", 7)
+
+
 def test_moved_and_changed_data_are_said(frozen_run, own_data, scored, refusal):
     run = frozen_run("own", data=own_data, method="protonet", size=28, ink=True)
     before = scored(run, "--json")["accuracy"]
@@ -152,6 +179,11 @@ def test_poor_shots_cost_accuracy_and_agreement(tiny_run, frozen_run, scored, re
     assert [result["poor_kind"] for result in poor] == ["mislabelled", "occluded", "atypical"]
     assert all(result["worst_tenth"] < result["accuracy"] < clean["accuracy"] for result in poor)
     assert poor[0]["agreement"]["mean"] < clean["agreement"]["mean"] < 100
+
+
+def test_a_folder_that_is_no_run_is_refused_without_tensorflow(tmp_path):
+    script = "import sys, fewshot_tf.evaluate as e; print(e.main(sys.argv[1:]), 'tensorflow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "2 False\n"
 
 
 def test_mistakes(tiny_run, refusal, tmp_path):

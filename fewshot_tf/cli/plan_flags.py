@@ -2,8 +2,9 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from fewshot_tf.cli.command import Parser, at_least
 from fewshot_tf.cli.import_flag import add_import_flag
@@ -11,6 +12,7 @@ from fewshot_tf.evaluation.plan import OWN_METHOD, POOR_KINDS, PROTOCOLS, Plan
 from fewshot_tf.heads import HEADS
 from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError, unknown_name
+from pipelines.sources import DataSpec
 
 UNTRAINED_HEADS = [name for name, entry in HEADS.items() if not entry.learnt]
 _SET_BY_A_LIST = ("split", "way", "shot", "query", "seed", "query_order", "protocol")
@@ -29,7 +31,9 @@ def add_plan_flags(parser: Parser, runs: str = "+") -> None:
         f"'{OWN_METHOD}' is the run's own, and the default",
     )
     add = parser.add_argument_group("episodes (default: those that the first run was tested on)").add_argument
-    add("--data", metavar="D", help="another data set, or the same one moved")
+    add(
+        "--data", action="append", metavar="D", help="other data, or the same moved; repeat it for a row each"
+    )
     add("--split", choices=("val", "test"), help="choose settings on val")
     add("--way", type=at_least(2), metavar="N")
     add("--shot", type=at_least(1), metavar="K")
@@ -47,21 +51,37 @@ def add_plan_flags(parser: Parser, runs: str = "+") -> None:
 
 
 def runs_and_plan(arguments: argparse.Namespace) -> tuple[list[Run], Plan]:
-    given = {
-        f.name: value for f in dataclasses.fields(Plan) if (value := getattr(arguments, f.name)) is not None
-    }
-    if "load_episodes" in given:
-        if clash := [name for name in _SET_BY_A_LIST if name in given]:
-            raise UserError(f"--load-episodes fixes the episodes. Drop --{clash[0].replace('_', '-')}.")
-        if not Path(given["load_episodes"]).is_file():
+    """The plan names no data yet, since `--data` may be given several times."""
+    given: dict[str, Any] = {}
+    for field in dataclasses.fields(Plan):
+        value = getattr(arguments, field.name)
+        if value is not None and field.name != "data":
+            given[field.name] = tuple(dict.fromkeys(value)) if isinstance(value, list) else value
+    if arguments.load_episodes is not None:
+        clashing = [name for name in _SET_BY_A_LIST if name in given]
+        if clashing:
+            raise UserError(f"--load-episodes fixes the episodes. Drop --{clashing[0].replace('_', '-')}.")
+        if not Path(arguments.load_episodes).is_file():
             raise UserError(
-                f"There is no file {given['load_episodes']}. Check the path after --load-episodes."
+                f"There is no file {arguments.load_episodes}. Check the path after --load-episodes."
             )
-    if given.keys() & {"poor_kinds", "poor_shares", "ranker"} and given.get("protocol") != "poor-shots":
+    if given.keys() & {"poor_kinds", "poor_shares", "ranker"} and arguments.protocol != "poor-shots":
         raise UserError("--poor-kinds, --poor-shares and --ranker need --protocol poor-shots.")
-    given |= {name: tuple(dict.fromkeys(value)) for name, value in given.items() if isinstance(value, list)}
     distinct = {Path(path).resolve(): path for path in arguments.runs}
     return [Run(path) for path in distinct.values()], Plan(**given)
+
+
+def named_sources(arguments: argparse.Namespace) -> list[str]:
+    """What `--data` names, each once."""
+    distinct = {DataSpec.parse(source): source for source in arguments.data or ()}
+    return list(distinct.values())
+
+
+def only_source(sources: Sequence[str] | None, taker: str) -> str | None:
+    """The one source, or None if there is none. `taker` is what cannot take several."""
+    if sources and len(sources) > 1:
+        raise UserError(f"{taker} takes one source, not {len(sources)}. Name just one with --data.")
+    return sources[0] if sources else None
 
 
 def _name(kind: str, text: str, known: Collection[str]) -> str:

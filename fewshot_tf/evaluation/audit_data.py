@@ -40,30 +40,28 @@ def shared_classes(records: Records, also_trained: Sequence[str] = ()) -> Check:
     for name, split in zip(records.class_names, records.class_splits, strict=True):
         splits[name].add(split)
     shared = sorted({name for name, found in splits.items() if len(found) > 1}.union(also_trained))
-    verdict = (
-        f"these classes are not new at test time: {some_of(shared)}" if shared else "the splits share none"
-    )
-    status = "leak" if shared else "pass"
+    status, verdict = "pass", "the splits share none"
+    if shared:
+        status, verdict = "leak", f"these classes are not new at test time: {some_of(shared)}"
     return Check("shared classes", status, f"{len(shared)} classes", verdict, {"classes": shared})
 
 
 def shared_pictures(records: Records, audit: EpisodeAudit) -> Check:
-    name, groups = "identical pictures", find_duplicates(records).across_splits
+    name = "identical pictures"
+    groups = find_duplicates(records).across_splits
     if not groups:
         return Check(name, "pass", "0 pairs across splits", "the splits share none", {"pairs": 0})
     is_shared = np.zeros(len(records), bool)
     is_shared[np.concatenate(groups)] = True
     tested = is_shared[records.pictures_in(audit.sampler.pool.split)]
-    _, without = _accuracy_without(
-        audit, np.concatenate([is_shared[draw.query[:, 0]] for draw in audit.draws()])
-    )
+    shared_queries = np.concatenate([is_shared[draw.query[:, 0]] for draw in audit.draws()])
+    _, without = _accuracy_without(audit, shared_queries)
     leak = tested.mean() > TOLERATED_SHARED_PICTURES
     verdict = f"{tested.sum():,} of {len(tested):,} test pictures are among them"
     verdict += ": remove them from the data" if leak else ", too few to matter"
     pairs = sum(len(group) - 1 for group in groups)
     examples = [
-        " = ".join(f"{records.names[n]} ({records.class_splits[records.labels[n]]})" for n in group[:3])
-        for group in groups[:EXAMPLES]
+        " = ".join(_with_split(records, number) for number in group[:3]) for group in groups[:EXAMPLES]
     ]
     figure = f"{pairs:,} pairs across splits; {without}"
     return Check(name, "leak" if leak else "note", figure, verdict, {"pairs": pairs, "examples": examples})
@@ -71,26 +69,31 @@ def shared_pictures(records: Records, audit: EpisodeAudit) -> Check:
 
 def near_copies(records: Records, audit: EpisodeAudit) -> Check:
     """Bursts and video frames: a query that all but repeats a support picture tests nothing."""
-    name, copies = "near-copies", _copies_within_classes(records, audit)
+    name = "near-copies"
+    copies = _copies_within_classes(records, audit)
     if not len(copies):
         return Check(name, "pass", "0 pairs within test classes", "no picture repeats another", {"pairs": 0})
-    codes = np.concatenate([copies @ [len(records), 1], copies @ [1, len(records)]])
-    repeats = [
-        np.isin(draw.query[:, 0, :, None] * len(records) + draw.support, codes).any(axis=-1)
-        for draw in audit.draws()
-    ]
+    # A pair of pictures is looked up as one number: first × all pictures + second.
+    copy_pairs = np.concatenate([copies @ [len(records), 1], copies @ [1, len(records)]])
+    repeats = []
+    for draw in audit.draws():
+        pairs = draw.query[:, 0, :, None] * len(records) + draw.support  # [tasks, queries, supports]
+        repeats.append(np.isin(pairs, copy_pairs).any(axis=-1))
     inflation, without = _accuracy_without(audit, np.concatenate(repeats))
     leak = inflation is None or clearly_above(inflation, TOLERATED_INFLATION_POINTS)
-    verdict = "queries that repeat a support picture " + (
-        "inflate the accuracy: keep one picture of each burst" if leak else "hardly move the accuracy"
-    )
+    effect = "inflate the accuracy: keep one picture of each burst" if leak else "hardly move the accuracy"
+    verdict = f"queries that repeat a support picture {effect}"
     values = {
         "pairs": len(copies),
         "inflation": None if inflation is None else round(float(inflation.mean()), 4),
-        "examples": [f"{records.names[a]} ≈ {records.names[b]}" for a, b in copies[:3]],
+        "examples": [f"{records.names[first]} ≈ {records.names[second]}" for first, second in copies[:3]],
     }
     figure = f"{len(copies):,} pairs within test classes; {without}"
     return Check(name, "leak" if leak else "note", figure, verdict, values)
+
+
+def _with_split(records: Records, number: int) -> str:
+    return f"{records.names[number]} ({records.class_splits[records.labels[number]]})"
 
 
 def _accuracy_without(audit: EpisodeAudit, left_out: np.ndarray) -> tuple[np.ndarray | None, str]:

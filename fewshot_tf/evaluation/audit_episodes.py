@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fewshot_tf.evaluation import scoring
+from fewshot_tf.evaluation.dirichlet import DirichletQueries
 from fewshot_tf.evaluation.findings import STANDARD_ERRORS, Check, clearly_above
-from fewshot_tf.evaluation.protocols import DirichletQueries
 from fewshot_tf.evaluation.statistics import estimate
 from pipelines import randomness
 from pipelines.episode import Draw, Table
@@ -22,7 +22,10 @@ TOLERATED_IMBALANCE_POINTS = 5.0
 
 class EpisodeAudit:
     def __init__(self, predict: scoring.Predict, table: Table, sampler: Sampler, episodes: int) -> None:
-        self.predict, self.table, self.sampler, self.episodes = predict, table, sampler, episodes
+        self.predict = predict
+        self.table = table
+        self.sampler = sampler
+        self.episodes = episodes
         self.batch = scoring.batch_for(table, sampler)
         self.hits = np.concatenate([self._hits(draw) for draw in self.draws()])
         """Whether each query of the unchanged episodes was right: `[episodes, queries]`."""
@@ -50,16 +53,16 @@ class EpisodeAudit:
 
     def random_pictures(self) -> Check:
         pool = self.sampler.pool
-        numbers = np.concatenate(
-            [start + np.arange(n) for start, n in zip(pool.starts, pool.counts, strict=True)]
-        )
+        by_class = [start + np.arange(count) for start, count in zip(pool.starts, pool.counts, strict=True)]
+        numbers = np.concatenate(by_class)
 
         def meaningless(draw: Draw, keys: np.ndarray) -> Draw:
             supports = draw.support.shape[-1]
             chosen = numbers[randomness.choose(keys[:, None], len(numbers), supports + draw.query.shape[-1])]
             return draw._replace(support=chosen[..., :supports], query=chosen[..., supports:])
 
-        scores, chance = self._changed("random pictures", meaningless), 100 / self.sampler.shape.way
+        scores = self._changed("random pictures", meaningless)
+        chance = 100 / self.sampler.shape.way
         leak = clearly_above(scores - chance, 0)
         verdict = (
             f"over {STANDARD_ERRORS} standard errors above chance: labels can be told without the pictures"
@@ -67,9 +70,8 @@ class EpisodeAudit:
             else "no better than chance"
         )
         figure = f"{estimate(scores)}% (chance {chance:.1f}%)"
-        return Check(
-            "random pictures", "leak" if leak else "pass", figure, verdict, estimate(scores).as_json()
-        )
+        status = "leak" if leak else "pass"
+        return Check("random pictures", status, figure, verdict, estimate(scores).as_json())
 
     def queries_alone(self, transductive: bool, fixed_size: bool) -> Check:
         name = "each query alone"
@@ -94,10 +96,8 @@ class EpisodeAudit:
     def unequal_queries(self) -> Check:
         # Shuffled on both sides, so that a leak through order is not blamed on the counts.
         sampler = dataclasses.replace(self.sampler, class_order=False)
-        even, uneven = (
-            scoring.accuracies(self.predict, self.table, source.batches(self.episodes, self.batch))
-            for source in (DirichletQueries(sampler, even=True), DirichletQueries(sampler))
-        )
+        even = self._accuracies(DirichletQueries(sampler, even=True).batches(self.episodes, self.batch))
+        uneven = self._accuracies(DirichletQueries(sampler).batches(self.episodes, self.batch))
         if clearly_above(even - uneven, TOLERATED_IMBALANCE_POINTS):
             status, verdict = "leak", "the method lives on knowing that every class has equally many queries"
         elif clearly_above(even - uneven, 0):
@@ -113,10 +113,14 @@ class EpisodeAudit:
         return _paired_check(name, "leak" if leak else "pass", scores, self.accuracies, verdict)
 
     def _changed(self, name: str, change: Callable[[Draw, np.ndarray], Draw]) -> np.ndarray:
+        """Each episode's accuracy after `change`, which gets episodes and a random key for each."""
         keys = randomness.fold(self.sampler.keys(0, self.episodes), name)
         batches = zip(self.draws(), range(0, self.episodes, self.batch), strict=True)
         changed = (change(draw, keys[first : first + self.batch]) for draw, first in batches)
-        return scoring.accuracies(self.predict, self.table, changed)
+        return self._accuracies(changed)
+
+    def _accuracies(self, draws: Iterator[Draw]) -> np.ndarray:
+        return scoring.accuracies(self.predict, self.table, draws)
 
     def _hits(self, draw: Draw) -> np.ndarray:
         return (scoring.predicted_labels(self.predict, self.table, draw) == draw.query_labels)[:, 0]
@@ -125,6 +129,5 @@ class EpisodeAudit:
 def _paired_check(name: str, status: str, scores: np.ndarray, before: np.ndarray, verdict: str) -> Check:
     change = estimate(scores - before)
     figure = f"{estimate(scores)}% ({change.mean:+.2f} ± {change.ci95:.2f} points)"
-    return Check(
-        name, status, figure, verdict, {**estimate(scores).as_json(), "change": round(change.mean, 4)}
-    )
+    values = {**estimate(scores).as_json(), "change": round(change.mean, 4)}
+    return Check(name, status, figure, verdict, values)

@@ -56,20 +56,21 @@ def audit_method(
         'queries shuffled'
     """
     config = make_config(**{"method": "protonet", **settings}, data=data, episodes=episodes)
-    records, shape = records_for(config), config.test_shape
+    records = records_for(config)
+    shape = config.test_shape
     pool = class_pool(records, "test", shape, config.drop_small_classes)
 
     def checked(episode: Episode) -> np.ndarray:
-        logits, wanted = np.asarray(predict(episode)), (*episode.query_mask.shape, shape.way)
+        logits = np.asarray(predict(episode))
+        wanted = (*episode.query_mask.shape, shape.way)
         if logits.shape != wanted:
             raise UserError(
                 f"predict returned shape {logits.shape}; return [tasks, views, queries, way] = {wanted}."
             )
         return logits
 
-    audit = EpisodeAudit(
-        checked, records, Sampler(pool, shape, config.episode_seed, config.leaking), episodes
-    )
+    sampler = Sampler(pool, shape, config.episode_seed, config.leaking)
+    audit = EpisodeAudit(checked, records, sampler, episodes)
     warnings = result_warnings(config.backbone, records.benchmark, False, records.class_names)
     data_checks = audit_data.data_checks(records, audit, config.backbone)
     return _audit(audit, transductive, fixed_size, data_checks, warnings)

@@ -42,12 +42,14 @@ class EpisodeList:
     """A file of episodes, checked against the records when opened and read again at each pass."""
 
     def __init__(self, path: Path, records: Records) -> None:
-        self.path, self.records = path, records
+        self.path = path
+        self.records = records
         self._by_file_name: dict[str, list[int]] = defaultdict(list)
         for number, name in enumerate(records.names):
             self._by_file_name[name.rpartition("/")[2]].append(number)
         self._found: dict[tuple[str, str | None], int] = {}
-        self.count, used = 0, np.zeros(len(records), bool)
+        self.count = 0
+        used = np.zeros(len(records), bool)
         label_orders: set[bytes] = set()
         for draw in self._episodes():
             self.count += 1
@@ -62,63 +64,82 @@ class EpisodeList:
     def batches(self, tasks: int, batch: int) -> Iterator[Draw]:
         episodes = itertools.islice(self._episodes(), tasks)
         for _, alike in itertools.groupby(episodes, lambda draw: [part.shape for part in draw]):
-            while group := list(itertools.islice(alike, batch)):
+            while group := list(itertools.islice(alike, batch)):  # episodes of one shape
                 yield Draw(*(np.concatenate(parts) for parts in zip(*group, strict=True)))
 
     def _episodes(self) -> Iterator[Draw]:
         try:
             with self.path.open(encoding="utf-8-sig") as file:
                 for number, line in enumerate(file, 1):
-                    if line.strip() and (draw := self._parse(line, f"{self.path}, line {number}")):
+                    draw = self._parse(line, f"{self.path}, line {number}") if line.strip() else None
+                    if draw:
                         yield draw
         except UnicodeDecodeError as error:
             raise UserError(f"{self.path} is not UTF-8 text. Save it again as UTF-8.") from error
 
     def _parse(self, line: str, place: str) -> Draw | None:
+        """The line's episode, or None for the header. `place` names the line in messages."""
         try:
             content = json.loads(line)
             if "format" in content and "support" not in content:
                 check_format(self.path, float(content["format"]), LIST_FORMAT)
                 return None
-            support, query = (self._items(content[part], place) for part in ("support", "query"))
+            support = self._items(content["support"], place)
+            query = self._items(content["query"], place)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{place} is no episode ({error!r}). Write each on one line as {LINE_FORM}."
             ) from error
-        first_shots = {label: number for number, label in reversed(support) if label is not None}
-        labels = list(dict.fromkeys(label for _, label in support if label is not None))
-        if len(labels) < 2 or not query:
+        first_shots: dict[str, int] = {}
+        for number, label in support:
+            if label is not None:
+                first_shots.setdefault(label, number)
+        if len(first_shots) < 2 or not query:
             raise UserError(f"{place} needs support of at least two classes, and a query.")
-        if strangers := {label for _, label in query}.difference(labels):
+        strangers = {label for _, label in query}.difference(first_shots)
+        if strangers:
             raise UserError(f"{place} has a query labelled {strangers.pop()!r}, which no support picture is.")
-        if shared := {number for number, _ in support} & {number for number, _ in query}:
-            raise UserError(
-                f"{place} has {self.records.names[shared.pop()]} as support and as query. Remove one."
-            )
-        places = {None: -1} | {label: n for n, label in enumerate(labels)}
-        columns = ([(number, places[label]) for number, label in items] for items in (support, query))
+        in_both = {number for number, _ in support} & {number for number, _ in query}
+        if in_both:
+            name = self.records.names[in_both.pop()]
+            raise UserError(f"{place} has {name} as support and as query. Remove one.")
+        label_numbers = {None: -1} | {label: number for number, label in enumerate(first_shots)}
         return Draw(
-            self.records.labels[[[first_shots[label] for label in labels]]],
-            *(column[None, None] for items in columns for column in np.array(items).T),
+            classes=self.records.labels[[list(first_shots.values())]],
+            support=np.array([[[number for number, _ in support]]]),
+            support_labels=np.array([[[label_numbers[label] for _, label in support]]]),
+            query=np.array([[[number for number, _ in query]]]),
+            query_labels=np.array([[[label_numbers[label] for _, label in query]]]),
         )
 
     def _items(self, pairs: list[Any], place: str) -> list[tuple[int, str | None]]:
-        items = [(path, None if label is None else str(label)) for path, label in pairs]
-        for item in items:
-            if item not in self._found:
-                self._found[item] = self._find(*item, place)
-        return [(self._found[item], item[1]) for item in items]
+        """Each `[path, label]` as its picture's number and its label as text."""
+        items = []
+        for path, given_label in pairs:
+            label = None if given_label is None else str(given_label)
+            if (path, label) not in self._found:
+                self._found[path, label] = self._find(path, label, place)
+            items.append((self._found[path, label], label))
+        return items
 
     def _find(self, path: str, label: str | None, place: str) -> int:
         """Other libraries' paths start higher or lower than ours, so one need only end with the other."""
-        records, tail = self.records, "/" + path.replace("\\", "/").removeprefix("./")
-        candidates = self._by_file_name.get(tail.rpartition("/")[2], [])
-        matches = [
-            n for n in candidates if tail.endswith(ours := "/" + records.names[n]) or ours.endswith(tail)
-        ]
-        matches = [n for n in matches if "/" + records.names[n] == tail] or matches
+        records = self.records
+        theirs = "/" + path.replace("\\", "/").removeprefix("./")
+        file_name = theirs.rpartition("/")[2]
+        candidates = {number: "/" + records.names[number] for number in self._by_file_name.get(file_name, [])}
+        matches = [number for number, ours in candidates.items() if ours == theirs]
+        if not matches:
+            matches = [
+                number
+                for number, ours in candidates.items()
+                if theirs.endswith(ours) or ours.endswith(theirs)
+            ]
         if len(matches) > 1:
-            matches = [n for n in matches if records.class_names[records.labels[n]] == label] or matches
+            with_label = [
+                number for number in matches if records.class_names[records.labels[number]] == label
+            ]
+            matches = with_label or matches
         if len(matches) != 1:
             problem = f"fits {len(matches)} pictures" if matches else "is not in the data"
             raise UserError(

@@ -11,7 +11,7 @@ POOR_KINDS = ("mislabelled", "occluded", "atypical")
 
 @dataclass(frozen=True)
 class Plan:
-    """A field left at None takes the first run's value."""
+    """What to score on one source. A field left at None takes the first run's value."""
 
     data: str | None = None
     split: str = "test"

@@ -33,11 +33,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         if shapes not in graphs and len(graphs) >= GRAPHS_OF_KNOWN_SIZE:
             shapes = of_any_size(shapes)
         if shapes not in graphs:
-            specs = Episode(
-                *(tf.TensorSpec(shape, part.dtype) for shape, part in zip(shapes, episode, strict=True))
-            )
-            label_specs = [tf.TensorSpec(shapes.query_mask, own.dtype) for own in labels]
-            graphs[shapes] = tf.function(function, [specs, *label_specs], autograph=False)
+            specs = [tf.TensorSpec(shape, part.dtype) for shape, part in zip(shapes, episode, strict=True)]
+            label_specs = [tf.TensorSpec(shapes.query_mask, array.dtype) for array in labels]
+            graphs[shapes] = tf.function(function, [Episode(*specs), *label_specs], autograph=False)
         return tf.nest.map_structure(np.asarray, graphs[shapes](episode, *labels))
 
     return run
@@ -78,7 +76,9 @@ def tasks_per_batch(shape: EpisodeShape, item_values: int) -> int:
 
 
 def batch_for(table: Table, sampler: Sampler) -> int:
-    return tasks_per_batch(sampler.shape, table.read(sampler.draw(0, 1).support[0, 0, :1]).size)
+    """`tasks_per_batch` for the sampler's episodes of this table's items."""
+    any_number = sampler.draw(0, 1).support[0, 0, :1]
+    return tasks_per_batch(sampler.shape, table.read(any_number).size)
 
 
 def predicted_labels(predict: Predict, table: Table, draw: Draw) -> np.ndarray:

@@ -5,15 +5,17 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fewshot_tf.evaluation import protocols, scoring
+from fewshot_tf.evaluation import scoring
+from fewshot_tf.evaluation.dirichlet import DirichletQueries
 from fewshot_tf.evaluation.episode_lists import EpisodeList
 from fewshot_tf.evaluation.features import Embedder
 from fewshot_tf.evaluation.plan import OWN_METHOD, Plan
-from fewshot_tf.evaluation.typicality import least_typical
+from fewshot_tf.evaluation.poor_shots import PoorShots, WithOccluded, least_typical
+from fewshot_tf.evaluation.sources import records_to_score, source_names
 from fewshot_tf.heads import head_class
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
@@ -57,59 +59,68 @@ class Entry:
         """Predicted labels, shaped like the draw's queries. Each view is scored alone."""
         if self.head == OWN_METHOD:
             refuse_other_size(self.name, self.model, draw.support.shape[-1], draw.query.shape[-1])
-        return scoring.predicted_labels(self.predict, self.table, draw.views_as_tasks()).reshape(
-            draw.query.shape
-        )
+        predicted = scoring.predicted_labels(self.predict, self.table, draw.views_as_tasks())
+        return predicted.reshape(draw.query.shape)
+
+
+class EpisodeSource(Protocol):
+    def batches(self, tasks: int, batch: int) -> Iterator[Draw]:
+        """The first `tasks` tasks, at most `batch` at a time."""
 
 
 @dataclass(frozen=True)
 class Condition:
     """One set of episodes. Only the poor-shots protocol has several, each with a kind and a share."""
 
-    source: protocols.EpisodeSource
+    source: EpisodeSource
     kind: str = ""
     share: float = 0.0
 
 
 class SharedEpisodes:
-    """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone."""
+    """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone.
 
-    def __init__(self, runs: Sequence[Run], plan: Plan) -> None:
-        self.runs, self._records = runs, [run.records(plan.data) for run in runs]
-        for run, records in zip(runs, self._records, strict=True):
-            if not _same_pictures(records, self._records[0]):
+    `source_name` is what tables call the data; by default, its benchmark's or its folder's name.
+    """
+
+    def __init__(self, runs: Sequence[Run], plan: Plan, source_name: str | None = None) -> None:
+        self.runs = runs
+        self._data = plan.data or runs[0].config.data
+        self._records_of_runs = records_to_score(runs, plan.data, plan.split)
+        records = self._records_of_runs[0]
+        for run, run_records in zip(runs, self._records_of_runs, strict=True):
+            if not _same_pictures(run_records, records):
                 raise UserError(
                     f"{runs[0].path} and {run.path} have different data or class splits, so they share no "
                     "episodes. Pass `data` to score both on one set, or evaluate them apart."
                 )
-        self._settle(plan, self._records[0], runs[0].config, all(run.config.leaking for run in runs))
+        self.source_name = source_name or source_names([self._data])[0]
+        self._settle(plan, records, runs[0].config, class_order=all(run.config.leaking for run in runs))
         self.models = [load_model(run.path) for run in runs]
         self.item_size = max(model.encoded_dim for model in self.models)
         self.conditions = self._conditions()
         self.entries = list(self._entries())
 
-    def _settle(self, plan: Plan, records: Any, first: Config, class_order: bool) -> None:
-        """Fill the plan's blanks from the first run's settings."""
+    def _settle(self, plan: Plan, records: Any, defaults: Config, class_order: bool) -> None:
+        """Fill the plan's blanks from `defaults` and `class_order`."""
         is_sized = bool(plan.way or plan.shot or plan.query or plan.query_order)
         if is_sized and plan.protocol == "meta-dataset":
             raise UserError(
                 "This protocol draws each episode's size. Drop `way`, `shot`, `query` and `query_order`."
             )
-        plan = dataclasses.replace(
-            plan, protocol=plan.protocol or ("balanced" if is_sized else first.protocol)
-        )
-        self.plan, self.records = plan, records
-        self.drop_small = plan.drop_small_classes or first.drop_small_classes
+        protocol = plan.protocol or ("balanced" if is_sized else defaults.protocol)
+        self.plan = dataclasses.replace(plan, protocol=protocol)
+        self.records = records
+        self.drop_small = plan.drop_small_classes or defaults.drop_small_classes
         self.shape = dataclasses.replace(
-            first.test_shape,
-            way=plan.way or first.way,
-            query=plan.query or first.query,
-            **({"shot": plan.shot, "unlabelled": 0} if plan.shot else {}),
+            defaults.test_shape, way=plan.way or defaults.way, query=plan.query or defaults.query
         )
-        self.seed = first.episode_seed if plan.seed is None else plan.seed
-        self.listed = EpisodeList(Path(plan.load_episodes), self.records) if plan.load_episodes else None
-        self.episodes = plan.episodes or first.episodes
+        if plan.shot:
+            self.shape = dataclasses.replace(self.shape, shot=plan.shot, unlabelled=0)
+        self.seed = defaults.episode_seed if plan.seed is None else plan.seed
+        self.episodes = plan.episodes or defaults.episodes
         self.class_order = plan.query_order == "class" if plan.query_order else class_order
+        self.listed = EpisodeList(Path(plan.load_episodes), records) if plan.load_episodes else None
         if self.listed:
             self.episodes = min(plan.episodes or self.listed.count, self.listed.count)
             self.shape = _shape_of(next(self.listed.batches(1, 1)))
@@ -118,21 +129,27 @@ class SharedEpisodes:
     def sampler(self) -> Sampler:
         return self._sampler(self.shape)
 
+    @property
+    def classes(self) -> np.ndarray:
+        """The numbers of the classes that are scored."""
+        return np.unique(self.records.labels[self._pictures])
+
     def batches(self, condition: Condition) -> Iterator[Draw]:
         batch = scoring.tasks_per_batch(self.shape, self.item_size)
         return condition.source.batches(self.episodes, batch)
 
     def is_leaking(self, entry: Entry) -> bool:
-        ordered = self.listed.position_tells_label if self.listed else self.class_order
+        position_tells_label = self.listed.position_tells_label if self.listed else self.class_order
         reads_order = entry.model.order_sensitive and entry.head == OWN_METHOD
-        return entry.run.config.leaking or (ordered and reads_order)
+        return entry.run.config.leaking or (position_tells_label and reads_order)
 
     def warnings(self, entry: Entry) -> list[str]:
-        run, leaking = entry.run, self.is_leaking(entry)
+        run = entry.run
         warnings = result_warnings(
-            run.config.backbone, self.records.benchmark, leaking, self.records.class_names
+            run.config.backbone, self.records.benchmark, self.is_leaking(entry), self.records.class_names
         )
-        if seen := run.trained_classes_among(self.records, np.unique(self.records.labels[self._pictures])):
+        seen = run.trained_classes_among(self.records, self.classes)
+        if seen:
             warnings.append(
                 f"{run.path} was trained on {len(seen)} classes named as these are: {some_of(seen, 3)}."
             )
@@ -152,10 +169,15 @@ class SharedEpisodes:
             return [Condition(self.listed)]
         if plan.protocol == "meta-dataset":
             return [Condition(VariableSampler.of(self.records, plan.split, self.seed, 1, self.drop_small))]
-        if plan.protocol == "balanced":
-            return [Condition(self.sampler)]
         if plan.protocol == "dirichlet":
-            return [Condition(protocols.DirichletQueries(self.sampler))]
+            return [Condition(DirichletQueries(self.sampler))]
+        if plan.protocol == "poor-shots":
+            return self._poor_shot_conditions()
+        return [Condition(self.sampler)]
+
+    def _poor_shot_conditions(self) -> list[Condition]:
+        """Clean episodes, and then the same ones with each kind and share of poor shots."""
+        plan = self.plan
         self.shape = dataclasses.replace(self.shape, unlabelled=0)
         try:
             doubled = self._sampler(dataclasses.replace(self.shape, shot=2 * self.shape.shot))
@@ -163,12 +185,11 @@ class SharedEpisodes:
             raise UserError(f"The poor-shots protocol draws two support sets. {error}") from error
         ranking = None
         if "atypical" in plan.poor_kinds:
-            data = plan.data or self.runs[0].config.data
-            ranking = least_typical(plan.ranker, data, self.records, plan.split, self.models)
-        conditions = [Condition(protocols.PoorShots(doubled, "occluded", 0.0, len(self.records)), "clean")]
+            ranking = least_typical(plan.ranker, self._data, self.records, plan.split, self.models)
+        conditions = [Condition(PoorShots(doubled, "occluded", 0.0, len(self.records)), "clean")]
         for kind in plan.poor_kinds:
             for share in plan.poor_shares:
-                source = protocols.PoorShots(doubled, kind, share, len(self.records), ranking)
+                source = PoorShots(doubled, kind, share, len(self.records), ranking)
                 conditions.append(Condition(source, kind, float(source.spoilt.mean())))
         return conditions
 
@@ -179,20 +200,24 @@ class SharedEpisodes:
         names = [run.path.resolve().name for run in self.runs]
         if len(set(names)) < len(names):
             names = [str(run.path) for run in self.runs]
-        for name, run, model, records in zip(names, self.runs, self.models, self._records, strict=True):
-            origin = _origin(run)
+        for name, run, model, records in zip(
+            names, self.runs, self.models, self._records_of_runs, strict=True
+        ):
             for head in self.plan.heads:
-                if is_own := head == OWN_METHOD:
-                    transductive, predict = model.transductive, scoring.model_predictor(model)
+                if head == OWN_METHOD:
+                    transductive = model.transductive
+                    predict = scoring.model_predictor(model)
                 else:
                     transductive = head_class(head).transductive
                     predict = scoring.head_predictor(head, model, self.shape.shot)
-                table = Embedder(model, records, is_own).cached(numbers, protocols.WithOccluded(records))
-                yield Entry(name, origin, head, transductive, predict, table, run, model)
+                embedder = Embedder(model, records, for_method=head == OWN_METHOD)
+                table = embedder.cached(numbers, WithOccluded(records))
+                yield Entry(name, _origin(run), head, transductive, predict, table, run, model)
 
 
 def refuse_other_size(name: str, model: FewShotModel, supports: int, queries: int) -> None:
-    given, fixed = {"support pictures": supports, "queries": queries}, model.fixed_counts
+    given = {"support pictures": supports, "queries": queries}
+    fixed = model.fixed_counts
     if any(given[kind] != count for kind, count in fixed.items()):
         wanted = " and ".join(f"{count} {kind}" for kind, count in fixed.items())
         other = ', or train with `gate="order-free"`' if model.gate else ""
@@ -218,6 +243,6 @@ def _same_pictures(first: Records, second: Records) -> bool:
 def _shape_of(draw: Draw) -> EpisodeShape:
     """The mean counts of a listed episode, whose classes may be unequal."""
     way = draw.classes.shape[-1]
-    return EpisodeShape(
-        way, round((draw.support_labels >= 0).sum() / way), max(1, round(draw.query.size / way))
-    )
+    shot = round((draw.support_labels >= 0).sum() / way)
+    query = max(1, round(draw.query.size / way))
+    return EpisodeShape(way, shot, query)

@@ -42,21 +42,27 @@ def seed_difference(first: dict[int, float], second: dict[int, float]) -> Estima
         return None
     if first.keys() == second.keys():
         return estimate(np.array([first[seed] - second[seed] for seed in first]))
+    first_means = list(first.values())
+    second_means = list(second.values())
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # seeds may agree exactly
-        low, high = scipy.stats.ttest_ind(
-            [*first.values()], [*second.values()], equal_var=False
-        ).confidence_interval()
-    points = np.mean([*first.values()]) - np.mean([*second.values()])
+        low, high = scipy.stats.ttest_ind(first_means, second_means, equal_var=False).confidence_interval()
+    points = np.mean(first_means) - np.mean(second_means)
     return Estimate(float(points), float(np.nan_to_num((high - low) / 2)))
 
 
 def paired_difference(first: dict[int, np.ndarray], second: dict[int, np.ndarray]) -> dict[str, Any]:
-    """Two methods' accuracies on the same episodes, by seed, as `points` with `ci95` and `seed_ci95`."""
-    episodes = np.mean([*first.values()], axis=0) - np.mean([*second.values()], axis=0)
-    seeds = seed_difference(
-        *({seed: float(own.mean()) for seed, own in runs.items()} for runs in (first, second))
-    )
-    return {**estimate(episodes).as_json("points"), "seed_ci95": round(seeds.ci95, 4) if seeds else None}
+    """The difference of two methods, as `points` with `ci95` and `seed_ci95`.
+
+    Each argument holds, for each of a method's seeds, its accuracy on each of the same episodes.
+    """
+    by_episode = np.mean(list(first.values()), axis=0) - np.mean(list(second.values()), axis=0)
+    across_seeds = seed_difference(_seed_means(first), _seed_means(second))
+    seed_ci95 = round(across_seeds.ci95, 4) if across_seeds else None
+    return {**estimate(by_episode).as_json("points"), "seed_ci95": seed_ci95}
+
+
+def _seed_means(accuracies: dict[int, np.ndarray]) -> dict[int, float]:
+    return {seed: float(by_episode.mean()) for seed, by_episode in accuracies.items()}
 
 
 def worst_tenth(values: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Heads on features from anywhere, with no run: every class of the file is a test class."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,22 +23,23 @@ class FeatureEpisodes(SharedEpisodes):
         self._settle(plan, arrays, Config(), class_order=False)
         self.item_size = arrays.items.shape[1]
         self.conditions = self._conditions()
+        self.source_name = file.name
         self._warnings = []
         if centre is None:
             centre = np.zeros(self.item_size)
-            if centred := [name for name in names if HEADS[name].frozen]:
+            centred_heads = [name for name in names if HEADS[name].frozen]
+            if centred_heads:
                 self._warnings.append(
-                    f"{file} has no array 'centre', the training classes' mean feature, so {centred[0]} "
-                    "takes the features as centred already."
+                    f"{file} has no array 'centre', the training classes' mean feature, so "
+                    f"{centred_heads[0]} takes the features as centred already."
                 )
-        origin = Origin(
-            file, 0, (), {"method": None, "backbone": file.name, "budget": None, "kept_steps": []}
-        )
-        heads = {name: head_class(name)() for name in names}
-        self.entries = [
-            Entry(file.stem, origin, name, head.transductive, scoring.centred_predictor(head, centre), arrays)
-            for name, head in heads.items()
-        ]
+        facts: dict[str, Any] = {"method": None, "backbone": file.name, "budget": None, "kept_steps": []}
+        origin = Origin(file, seed=0, settings=(), facts=facts)
+        self.entries = []
+        for name in dict.fromkeys(names):
+            head = head_class(name)()
+            predict = scoring.centred_predictor(head, centre)
+            self.entries.append(Entry(file.stem, origin, name, head.transductive, predict, arrays))
 
     def is_leaking(self, entry: Entry) -> bool:
         return False

@@ -27,7 +27,7 @@ def comparison_tables(summary: dict[str, Any]) -> list[TextTable]:
     shown = [d for d in summary["differences"] if len(names) <= ALL_PAIRS_UP_TO or d["minus"] == names[0]]
     for caption, same in (("Paired differences", True), ("Paired differences across settings", False)):
         if differences := [difference for difference in shown if difference["same_setting"] == same]:
-            tables.append(_differences(f"{caption}, in points, with 95% intervals", differences))
+            tables.append(_differences(summary, f"{caption}, in points, with 95% intervals", differences))
     return tables
 
 
@@ -40,10 +40,11 @@ def by_setting(results: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]
 
 
 def episodes_in_words(summary: dict[str, Any]) -> str:
+    data = "each source" if _has_several_sources(summary) else summary["results"][0]["source"]
     if summary["protocol"] == "listed":
-        return f"{summary['data']}, {summary['episodes']:,} listed episodes"
+        return f"{data}, {summary['episodes']:,} listed episodes"
     return (
-        f"{summary['data']}, {counts_in_words(summary)}, {summary['episodes']:,} "
+        f"{data}, {counts_in_words(summary)}, {summary['episodes']:,} "
         f"{summary['protocol']} {summary['split']} episodes"
     )
 
@@ -53,7 +54,10 @@ def shown_name(result: dict[str, Any]) -> str:
 
 
 def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, Any]]) -> TextTable:
+    several = _has_several_sources(summary)
     columns = {
+        "source": lambda r: r["source"] if several else "",
+        "classes": lambda r: str(r["classes"]) if several else "",
         "run": shown_name,
         "method": _method,
         "poor shots": _poor_shots,
@@ -70,8 +74,13 @@ def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, A
     )
 
 
-def _differences(caption: str, differences: list[dict[str, Any]]) -> TextTable:
+def _has_several_sources(summary: dict[str, Any]) -> bool:
+    return len({result["source"] for result in summary["results"]}) > 1
+
+
+def _differences(summary: dict[str, Any], caption: str, differences: list[dict[str, Any]]) -> TextTable:
     columns = {
+        "source": lambda d: d["source"] if _has_several_sources(summary) else "",
         "run": lambda d: d["name"],
         "minus": lambda d: d["minus"],
         "poor shots": _poor_shots,

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fewshot_tf.evaluation.protocols import GREY, DirichletQueries, PoorShots, WithOccluded
+from fewshot_tf.evaluation.dirichlet import DirichletQueries
+from fewshot_tf.evaluation.poor_shots import GREY, PoorShots, WithOccluded
 from pipelines.episode import EpisodeShape
 from pipelines.sampler import ClassPool, Sampler
 

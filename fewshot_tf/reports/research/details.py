@@ -9,8 +9,7 @@ import numpy as np
 from fewshot_tf.reports.spreadsheet import csv_rows
 
 if TYPE_CHECKING:
-    from fewshot_tf.evaluation.comparison import Comparison
-    from fewshot_tf.evaluation.tally import Tally
+    from fewshot_tf.evaluation.comparison import Comparison, Tally
 
 EPISODE_TABLE, PICTURE_TABLE = "table of episodes", "table of pictures"
 _CONTENDER = ("run", "head", "transductive", "leaking", "poor_kind", "poor_share")
