@@ -9,6 +9,8 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
+from pipelines.deep_files import DeepPicture
+
 # With a backbone and TensorFlow beside it, a command stays below 3 GB.
 BUDGET_BYTES = 1_800_000_000
 # Smaller pictures do not queue. Larger ones are decoded alone, so that a shortage of memory hits no other.
@@ -34,6 +36,12 @@ def decoding_bytes(picture: Image.Image, stored_pixels: int) -> int:
     elif kind == "TIFF":
         extra = _tiff_copy_bytes(picture)
     return rows + PIXEL_BYTES * pixels + extra
+
+
+def deep_bytes(picture: DeepPicture) -> int:
+    """Its values, and their 8-bit copy both as an array and as Pillow keeps it."""
+    width, height = picture.size
+    return width * height * (picture.pixel_bytes + 2 * PIXEL_BYTES)
 
 
 class MemoryBudget:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from pipelines.duplicates import find_duplicates
 from pipelines.errors import UserError, some_of
-from pipelines.framing import Framing
+from pipelines.framing import Framing, Tones
 from pipelines.progress import log
 from pipelines.records import Records, files_of_records, holds_records
 from pipelines.sources import DataSpec
@@ -74,7 +74,11 @@ def prepare_records(
             f"Records hold pictures of up to {LARGEST_SIZE} px, not {framing.size}. Change `size`."
         )
     split_seed = split_seed if spec.benchmark == "custom" else 0
+    if spec.benchmark != "custom":  # the papers' loaders know no colour profiles
+        framing = framing.with_tones(Tones(plain=True))
     settings = _key(PREPARATION_VERSION, str(spec), framing.size, float(framing.crop), split_seed)
+    if not framing.tones.plain:
+        settings = _key(settings, framing.tones.value_range)
     if uncropped:
         settings = _key(settings, "uncropped")
     folder = (out or cache_folder("records") / f"{spec.benchmark}-{framing.size}px-{settings}").resolve()
@@ -104,13 +108,19 @@ def _prepared_earlier(folder: Path, framing: Framing, split_seed: int, out: Path
     if out and out.resolve() != folder:
         raise UserError(f"{folder} holds records already. Leave out `out`, and copy the folder to move them.")
     records = Records(folder)
-    if records.framing != framing:
+    if records.framing != framing.with_tones(records.framing.tones):
         held, wanted = (
             f"{f.size} px (from {f.crop:.0%} of the short side)" for f in (records.framing, framing)
         )
         raise UserError(
             f"{folder} holds pictures of {held}, but {wanted} is needed. "
             f"Give the original pictures as the data, or prepare them again with `size={framing.size}`."
+        )
+    if framing.tones.value_range not in (None, records.framing.tones.value_range):
+        log.warning(
+            "%s keeps the range of values that it was prepared with, which is not the model's. "
+            "Give the original pictures to have them read as the model reads them.",
+            folder,
         )
     if split_seed not in (0, records.manifest.get("split_seed", 0)):
         log.warning(

@@ -36,7 +36,7 @@ class RandomCrops(NamedTuple):
         for slot, (left, top, right, bottom) in enumerate(boxes.tolist()):
             part = Image.fromarray(pictures[slot][top:bottom, left:right])
             # Pillow smooths as it shrinks, as it does for the test pictures; TensorFlow's crop would not.
-            crops[slot] = part.resize((size, size), Image.Resampling.BILINEAR)
+            crops[slot] = np.asarray(part.resize((size, size), Image.Resampling.BILINEAR))
         return crops.reshape(*numbers.shape, size, size, 3)
 
 

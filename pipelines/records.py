@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.errors import UserError
-from pipelines.framing import Framing
+from pipelines.framing import Framing, Tones
 from pipelines.storage import read_versioned_json
 from pipelines.tfds_metadata import TFDS_FILES
 from pipelines.tfrecord import pixels_of
@@ -34,7 +34,7 @@ class Records:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder)
-        self.framing = Framing(**self.manifest["framing"])
+        self.framing = framing_in(self.manifest)
         self.digest: str = self.manifest["digest"]
         self.benchmark: str = self.manifest["benchmark"]
         self.notes: list[str] = self.manifest.get("notes", [])
@@ -174,7 +174,18 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         and all(set(group) >= {"name", "split", "count"} for group in manifest["classes"])
     ):
         raise _damaged(folder / MANIFEST)
+    try:
+        framing_in(manifest)
+    except (KeyError, TypeError, ValueError) as error:
+        raise _damaged(folder / MANIFEST) from error
     return manifest
+
+
+def framing_in(manifest: dict[str, Any]) -> Framing:
+    """With the tones by which a model of these records is to read further pictures."""
+    is_benchmark = manifest["benchmark"] != "custom"
+    tones = Tones() if is_benchmark else Tones.from_json(manifest.get("tones"))
+    return Framing(**manifest["framing"], tones=tones)
 
 
 def pixel_hash(pixels: bytes) -> int:

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.errors import UserError, some_of
+from pipelines.formats import is_unmarked_dicom, refusal_for
 from pipelines.progress import log
 
 PICTURE_ENDINGS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
     *(".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
+    *(".dcm", ".dicom", ".ima"),
 )
 MOST_SEARCHED = 10_000
 LITTER = {
@@ -35,13 +37,26 @@ class FolderContents(NamedTuple):
     others: list[str]
     repeated_folders: list[str]
 
+    def refused(self) -> dict[str, list[str]]:
+        """Videos, raw files and others that hold pictures but are not read, by the reason."""
+        by_reason: dict[str, list[str]] = {}
+        for name in self.others:
+            reason = refusal_for(name)
+            if reason:
+                by_reason.setdefault(reason, []).append(name)
+        return by_reason
+
     def log_passed_over(self) -> None:
         if self.repeated_folders:
             log.info(
                 "Passed over links to folders that are read anyway or lie above %s: %s.",
                 *(self.root, some_of(self.repeated_folders)),
             )
-        if endings := Counter(os.path.splitext(name)[1].lower() or "no ending" for name in self.others):
+        for reason, names in self.refused().items():
+            log.warning("Passed over %s in %s (%s).", some_of(names, 3), self.root, reason)
+        unknown = [name for name in self.others if not refusal_for(name)]
+        endings = Counter(os.path.splitext(name)[1].lower() or "no ending" for name in unknown)
+        if endings:
             counts = [f"{ending} ({count:,})" for ending, count in sorted(endings.items())]
             log.info("Passed over files in %s that have no picture's ending: %s.", self.root, some_of(counts))
 
@@ -80,10 +95,14 @@ def folder_contents(root: str | Path) -> FolderContents:
             elif entry.is_dir(follow_symlinks=False):
                 waiting.appendleft((f"{prefix}{entry.name}/", entry.path))
             elif is_link or entry.is_file():
-                (names if has_picture_ending(entry.name) else others).append(prefix + entry.name)
-    return FolderContents(
-        root, sorted(names, key=lambda name: (portable(name), name)), sorted(others), repeats
-    )
+                is_picture = has_picture_ending(entry.name) or is_unmarked_dicom(entry.path)
+                (names if is_picture else others).append(prefix + entry.name)
+    names.sort(key=lambda name: (portable(name), name))
+    contents = FolderContents(root, names, sorted(others), repeats)
+    for reason, refused in contents.refused().items():
+        if not names and len(refused) > len(others) / 2:
+            raise UserError(f"{root} holds no pictures, but files such as {refused[0]} ({reason}).")
+    return contents
 
 
 def folders_below(root: str | Path, depth: int) -> Iterator[tuple[str, list[str]]]:

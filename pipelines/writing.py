@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipelines.errors import UserError, some_of
-from pipelines.framing import Framing
+from pipelines.framing import UNMEASURED, Framing
 from pipelines.picture_sizes import typical_side
-from pipelines.pictures import UnreadablePicture
+from pipelines.pictures import UnreadablePicture, measure_tones
 from pipelines.progress import progress_bar
 from pipelines.records import INDEX, INDEX_ROW, MANIFEST, NAMES, RECORDS_FORMAT, content_digest, pixel_hash
-from pipelines.sources.source import SPLITS, Picture, Source
+from pipelines.sources.source import SPLITS, Picture, PictureFile, Source
 from pipelines.storage import write_json
 from pipelines.tfds_metadata import shard_name, write_tfds_metadata
 from pipelines.tfrecord import encode_record
@@ -52,8 +52,13 @@ def write_records(
 ) -> None:
     """Fill an existing folder. `origin` joins the manifest, which is written last.
 
+    Unless the framing brings tones, they are measured from the training pictures.
     `uncropped` also keeps the training pictures whole, if they are larger than the framed ones.
     """
+    if framing.tones == UNMEASURED:
+        learnt = [picture for _, picture in _members(source, "train") or _members(source, "test")]
+        files = [picture.path for picture in learnt if isinstance(picture, PictureFile)]
+        framing = framing.with_tones(measure_tones(files))
     side = typical_side(source, framing)
     uncropped = uncropped and side > framing.size and bool(_members(source, "train"))
     _check_space(folder, source, framing, uncropped)
@@ -88,6 +93,7 @@ def write_records(
         "format": RECORDS_FORMAT,
         **origin,
         "framing": {"size": framing.size, "crop": framing.crop},
+        "tones": framing.tones.to_json(),
         "small_side": side if side < framing.short_side else None,
         "uncropped": uncropped,
         "digest": content_digest(classes, index),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipelines.errors import UserError, unknown_name
 from pipelines.framing import Framing
-from pipelines.records import holds_records, read_manifest
+from pipelines.records import framing_in, holds_records, read_manifest
 from pipelines.sources.packed import PackedSource
 from pipelines.sources.source import PictureFile, Source
 
@@ -81,7 +81,7 @@ class DataSpec:
     def framing(self) -> Framing:
         """The default framing."""
         if self.kind == "records":
-            return Framing(**read_manifest(Path(self.location))["framing"])
+            return framing_in(read_manifest(Path(self.location)))
         return FRAMINGS[self.benchmark]
 
     def contains(self, path: Path) -> bool:

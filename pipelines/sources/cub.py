@@ -8,7 +8,7 @@ import numpy as np
 
 from pipelines.errors import UserError
 from pipelines.framing import Framing
-from pipelines.pictures import as_seen, opened
+from pipelines.pictures import UnreadablePicture, whole_picture
 from pipelines.sources.class_splits import StandardSplit
 from pipelines.sources.copies import folder_holding, pictures_by_class
 from pipelines.sources.packed import as_published
@@ -27,11 +27,12 @@ class BoxedPicture(NamedTuple):
 
     def read(self, framing: Framing) -> np.ndarray:
         left, top, right, bottom = self.box
-        with opened(self.path) as file:
-            picture = as_seen(file)
-            # Some boxes reach past the edge, where cropping would add black.
-            inside = (max(left, 0), max(top, 0), min(right, picture.width), min(bottom, picture.height))
-            return framing.apply(picture.crop(inside))
+        picture = whole_picture(self.path, framing.tones)
+        # Some boxes reach past the edge, where cropping would add black.
+        inside = (max(left, 0), max(top, 0), min(right, picture.width), min(bottom, picture.height))
+        if inside[0] >= inside[2] or inside[1] >= inside[3]:
+            raise UnreadablePicture(self.path, "its box in bounding_boxes.txt lies outside it")
+        return framing.apply(picture.crop(inside))
 
 
 def read_cub(root: Path) -> Source:

@@ -18,7 +18,7 @@ from PIL import Image
 
 from pipelines.errors import UserError
 from pipelines.framing import Framing
-from pipelines.pictures import framed, opened
+from pipelines.pictures import read_picture
 from pipelines.sources.source import Source, file_stamp
 
 DAMAGE = (
@@ -40,8 +40,7 @@ class SpooledPicture(NamedTuple):
         with open(self.spool, "rb") as file:
             file.seek(self.offset)
             content = file.read(self.length)
-        with opened(io.BytesIO(content), self.name) as picture:
-            return framed(picture, framing)
+        return read_picture(content, framing, self.name)
 
 
 class Spool:

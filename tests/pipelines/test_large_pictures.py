@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from pipelines import decoding_memory, pictures, workers
-from pipelines.framing import Framing
+from pipelines.framing import Framing, Tones
 from pipelines.pictures import UnreadablePicture, as_seen, framed_as_seen, opened, read_picture
 from tests.synthetic import photo
 
@@ -49,9 +49,11 @@ def test_bands_give_the_very_pixels_of_the_whole_picture(mode, monkeypatch):
     for orientation in [*range(10)] * 4:
         picture = noise(mode, tuple(rng.integers(24, 300, 2).tolist()), rng)
         picture.getexif()[0x0112] = orientation
-        framing = Framing(int(rng.integers(4, 60)), float(rng.choice([1, 84 / 92, 0.875])))
+        framing = Framing(
+            int(rng.integers(4, 60)), float(rng.choice([1, 84 / 92, 0.875])), tones=Tones(plain=True)
+        )
         # Rows first, then columns. Left to itself, Pillow chooses the order by the picture's shape.
-        whole, side = as_seen(picture), framing.size
+        whole, side = as_seen(picture, framing.tones), framing.size
         left, top, right, bottom = framing._box(*whole.size)
         narrow = whole.resize((side, whole.height), Image.Resampling.BICUBIC, (left, 0, right, whole.height))
         expected = narrow.resize((side, side), Image.Resampling.BICUBIC, (0, top, side, bottom))
