@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.memory import peak_megabytes
-from fewshot_tf.runs.defaults import make_config
+from fewshot_tf.config.config import make_config
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.framing import Framing
 from pipelines.records import Records, holds_records

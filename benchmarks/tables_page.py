@@ -8,11 +8,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from fewshot_tf.config.recipes import shipped
 from fewshot_tf.reproduction.budgets import DEFAULT_BUDGET, read_budget
 from fewshot_tf.reproduction.printing import table_notes, tables_text
 from fewshot_tf.reproduction.results import REPRODUCTION_FORMAT
 from fewshot_tf.reproduction.tables import read_table
-from fewshot_tf.runs.recipes import shipped
 from pipelines.storage import read_versioned_json, write_json, write_text
 
 DOCS = Path(__file__).parent.parent / "docs"

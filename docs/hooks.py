@@ -1,6 +1,5 @@
 """What MkDocs adds to these pages: the README as the first, and the API reference from the docstrings."""
 
-import dataclasses
 import inspect
 import re
 from pathlib import Path
@@ -10,15 +9,16 @@ from typing import Any
 from mkdocs.structure.files import File
 
 import fewshot_tf as fs
+from fewshot_tf.config.settings import PLAIN_DEFAULTS, SETTINGS
 
 README = Path(__file__).parent.parent / "README.md"
 
 
 def public_objects(module: ModuleType = fs, prefix: str = "fs") -> dict[str, Any]:
     """Everything in `__all__`, by the name that users write; each subpackage after the top level."""
-    own = {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
-    packages = {name: found for name, found in own.items() if module is fs and inspect.ismodule(found)}
-    objects = {name: found for name, found in own.items() if name not in packages}
+    named = {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
+    packages = {name: found for name, found in named.items() if module is fs and inspect.ismodule(found)}
+    objects = {name: found for name, found in named.items() if name not in packages}
     for name, package in packages.items():
         objects |= public_objects(package, name)
     return objects
@@ -35,7 +35,9 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     sections: dict[str, list[str]] = {}
     for name, found in public_objects().items():
         sections.setdefault(name.rpartition(".")[0], []).append(_entry(name, found))
-    return "\n\n".join([markdown, *("\n\n".join([f"## {name}", *own]) for name, own in sections.items())])
+    return "\n\n".join(
+        [markdown, *("\n\n".join([f"## {name}", *entries]) for name, entries in sections.items())]
+    )
 
 
 def _entry(name: str, found: Any) -> str:
@@ -50,8 +52,8 @@ def _entry(name: str, found: Any) -> str:
 
 
 def _settings_table() -> str:
-    rows = [
-        f"| `{field.name}` | `{field.default!r}` | {field.metadata['description']} |"
-        for field in dataclasses.fields(fs.Config)
-    ]
+    rows = []
+    for name, setting in SETTINGS.items():
+        default = f"`{PLAIN_DEFAULTS[name]!r}`" if name in PLAIN_DEFAULTS else "the method's"
+        rows.append(f"| `{name}` | {default} | {setting.description} |")
     return "\n".join(["| setting | default | meaning |", "|---|---|---|", *rows])

@@ -10,11 +10,10 @@ if TYPE_CHECKING:
     from fewshot_tf.classifier.classifier import Classifier
     from fewshot_tf.classifier.estimator import FewShotClassifier
     from fewshot_tf.classifier.prediction import Prediction
+    from fewshot_tf.config.config import Config, make_config
     from fewshot_tf.evaluation.audits import audit_method
     from fewshot_tf.methods.model import FewShotModel
     from fewshot_tf.methods.model_file import load_model
-    from fewshot_tf.runs.config import Config
-    from fewshot_tf.runs.defaults import make_config
     from fewshot_tf.training.run import train_run
     from pipelines.episode import Episode
     from pipelines.episode_dataset import episode_dataset
@@ -50,7 +49,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "Classifier": ".classifier.classifier",
-        "Config": ".runs.config",
+        "Config": ".config.config",
         "Episode": "pipelines.episode",
         "FewShotClassifier": ".classifier.estimator",
         "FewShotModel": ".methods.model",
@@ -59,7 +58,7 @@ __getattr__ = lazy_names(
         "audit_method": ".evaluation.audits",
         "episode_dataset": "pipelines.episode_dataset",
         "load_model": ".methods.model_file",
-        "make_config": ".runs.defaults",
+        "make_config": ".config.config",
         "train_run": ".training.run",
         **{name: f".{name}" for name in ("backbones", "heads", "layers", "losses", "testing")},
     },

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, run_command
+from fewshot_tf.config.recipes import shipped
 from fewshot_tf.reports.tables import STYLES
 from fewshot_tf.reproduction.budgets import DEFAULT_BUDGET, PlannedCell, read_budget
 from fewshot_tf.reproduction.jobs import jobs_of
@@ -17,7 +18,6 @@ from fewshot_tf.reproduction.printing import reproduction_text
 from fewshot_tf.reproduction.results import gather_results
 from fewshot_tf.reproduction.runner import refuse_unfit_data, run_jobs
 from fewshot_tf.reproduction.tables import read_table
-from fewshot_tf.runs.recipes import shipped
 from pipelines.errors import UserError, some_of
 from pipelines.progress import log
 from pipelines.sources import DataSpec

@@ -10,11 +10,10 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import softmax
 
+from fewshot_tf.config.config import make_config
 from fewshot_tf.exporting.episode_signature import EPISODE_INPUTS, classify_episodes
-from fewshot_tf.heads import head_entry
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model, plain_copy, save_model
-from fewshot_tf.runs.defaults import make_config
 from pipelines.episode import Episode
 
 __all__ = ["MethodContract", "check_method"]
@@ -122,7 +121,7 @@ class MethodContract:
         before = float(np.mean(np.argmax(model(episode).logits, -1) == labels))
         if cls.steps:
             # No gradient passes through a frozen head, so prototypes train its backbone.
-            is_frozen = head_entry(config.head).frozen
+            is_frozen = config.assembly().has_untrainable_head
             learner = FewShotModel(backbone=model.backbone, pooling=config.pooling) if is_frozen else model
             learner.compile(keras.optimizers.Adam(3e-3))
             episodes = tf.data.Dataset.from_tensor_slices(

@@ -8,11 +8,16 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewshot_tf.cli.command import Parser, run_command
-from fewshot_tf.cli.config_flags import add_config_flags, given_settings, published_figure
+from fewshot_tf.cli.command import run_command
+from fewshot_tf.cli.config_flags import (
+    ConfigParser,
+    add_config_flags,
+    given_settings,
+    published_figure,
+    warn_of_idle_flags,
+)
 from fewshot_tf.cli.run_summary import run_summary
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.defaults import make_config
+from fewshot_tf.config.config import Config, make_config
 from fewshot_tf.training.run import train_run
 from pipelines.picture_sizes import warn_if_crop_cuts_nothing
 from pipelines.sources import DataSpec
@@ -21,7 +26,7 @@ __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("train", __doc__)
+    parser = ConfigParser("train", __doc__)
     parser.add_argument("--out", metavar="RUN", help="the run folder (default: under runs/)")
     add_config_flags(parser)
     return run_command(parser, _train, argv)
@@ -29,10 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _train(arguments: argparse.Namespace) -> None:
     config = make_config(**given_settings(arguments))
+    warn_of_idle_flags(arguments, config)
     if arguments.crop:
         warn_if_crop_cuts_nothing(DataSpec.parse(config.data), config.framing)
     out = Path(arguments.out or _default_folder(config))
-    if results := train_run(config, out):
+    results = train_run(config, out)
+    if results:
         print(run_summary(results, published_figure(arguments.config, results["data"])))
         print(f"Run folder: {out}" + ("" if config.leaking else f" (SavedModel: {out / 'saved_model'})"))
 

@@ -10,11 +10,11 @@ from benchmarks import tables_page
 from fewshot_tf import __main__ as dispatcher
 from fewshot_tf import load_model, make_config
 from fewshot_tf.cli.command import Parser
-from fewshot_tf.methods.registry import METHODS
+from fewshot_tf.config.recipes import read_recipe, shipped
+from fewshot_tf.methods.registry import method_names
 from fewshot_tf.reproduction.budgets import read_budget
 from fewshot_tf.reproduction.jobs import jobs_of
 from fewshot_tf.reproduction.tables import read_table
-from fewshot_tf.runs.recipes import read_recipe, shipped
 from fewshot_tf.testing import check_method
 from pipelines.storage import write_json
 from tests.synthetic import blotches
@@ -140,6 +140,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_map_of_the_papers_names_every_method_and_only_real_files():
     text = PAGES["methods.md"].read_text()
-    assert all(f"`{name}`" in text for name in METHODS)
+    assert all(f"`{name}`" in text for name in method_names())
     for file in re.findall(r"`([\w/]+\.py)`", text):
         assert (ROOT / file).exists() or (ROOT / "fewshot_tf" / file).exists(), file

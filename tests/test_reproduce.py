@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from fewshot_tf import evaluate, reproduce
+from fewshot_tf.config.recipes import shipped
 from fewshot_tf.runs.folder import Run, RunFolder
-from fewshot_tf.runs.recipes import shipped
 from fewshot_tf.training import compiling
 from fewshot_tf.training.phase import Diverged
 from tests.forks import forking

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fewshot_tf import __main__ as dispatcher
@@ -15,7 +16,6 @@ from fewshot_tf.methods.learner import Learner
 from fewshot_tf.runs.folder import records_for
 from fewshot_tf.training.samplers import make_samplers
 from fewshot_tf.training.starting_weights import new_model
-from fewshot_tf.training.validation import Validator
 from pipelines.records import Records
 from tests.synthetic import blotches
 from tests.tiny import BACKBONE
@@ -29,7 +29,7 @@ def results_of(run):
 
 def test_the_run_folder(tiny_run):
     stored, results = json.loads((tiny_run / "config.json").read_text()), results_of(tiny_run)
-    assert stored["format"] == results["format"] == 1 and stored["config"]["seed"] == 0
+    assert (stored["format"], results["format"]) == (2, 1) and stored["config"]["seed"] == 0
     assert {"tensorflow", "keras", "fewshot-tf"} <= stored["versions"].keys()
     assert results["episodes"] == 40 and 0 < results["ci95"] < 10
     accuracies = json.loads((tiny_run / "episodes.json").read_text())["accuracies"]
@@ -64,12 +64,24 @@ def test_meta_datasets_episodes_train_without_retracing_and_are_tested_again(tmp
     assert (again["protocol"], again["way"]) == ("meta-dataset", None)
 
 
-@pytest.mark.parametrize(("scale", "warns"), [("raw", True), ("standard", False)])
-def test_a_consistency_loss_without_a_gradient_is_warned_of(scale, warns, tiny_run, caplog):
-    config = make_config(init=tiny_run, query=4, validation_episodes=4, consistency_scale=scale)
-    records = records_for(config)
-    Validator(new_model(config), records, make_samplers(config, records), config).warn_of_idle_consistency()
-    assert ("CECR will change next to nothing" in caplog.text) == warns
+def test_the_consistency_loss_pulls_by_default(tiny_run):
+    def share_of_the_gradient(**settings):
+        config = make_config(init=tiny_run, query=4, **settings)
+        records, model = records_for(config), new_model(config)
+        draw = make_samplers(config, records).validation_pairs.draw(0, 4)
+        episode, labels = model(draw.load(records)).adapted, tf.constant(draw.query_labels)
+        (consistency,) = model.extra_losses
+        features = [episode.support, episode.query]
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(features)
+            weighted = consistency.weight * consistency(episode, labels, head=model.head)
+            plain = model.head.classification_loss(episode, model.head(episode), labels, episode.query_mask)
+            plain = tf.reduce_mean(plain, axis=1)
+        pulls = [tf.linalg.global_norm(tape.gradient(loss, features)) for loss in (weighted, plain)]
+        return float(pulls[0] / pulls[1])
+
+    assert share_of_the_gradient() > 0.05
+    assert share_of_the_gradient(consistency_weight=0.1, consistency_temperature=128) < 0.01
 
 
 def test_a_crop_that_cuts_nothing_is_warned_of(tmp_path, capsys):

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fewshot_tf.cli.command import Parser, at_least, run_command
-from fewshot_tf.cli.config_flags import add_config_flags, given_settings
+from fewshot_tf.cli.command import at_least, run_command
+from fewshot_tf.cli.config_flags import ConfigParser, add_config_flags, flag_settings, given_settings
 from fewshot_tf.cli.flag_names import flag_of
 from fewshot_tf.cli.run_summary import run_summary
+from fewshot_tf.config.cluster import read_cluster
+from fewshot_tf.config.shipped_weights import refuse_missing_init
 from fewshot_tf.reports.tables import TextTable, as_plain_text
-from fewshot_tf.runs.cluster import read_cluster
 from fewshot_tf.runs.folder import records_for
-from fewshot_tf.runs.shipped_weights import refuse_missing_init
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
 from tuning.search import DEFAULT_TRIALS, STRATEGIES, Search
@@ -30,7 +30,7 @@ CHIEF_VARIABLES = ("KERASTUNER_TUNER_ID", "KERASTUNER_ORACLE_IP", "KERASTUNER_OR
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("tune", __doc__)
+    parser = ConfigParser("tune", __doc__)
     add = parser.add_argument_group("the search").add_argument
     add("--out", type=Path, default=Path("runs/search"), metavar="DIR", help="default: runs/search")
     add(
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=[],
         metavar="NAME=VALUES",
         help="a list (dropout=0.1,0.5), a range (learning-rate=1e-4:1e-2:log) or a TOML file of them; "
-        "may be repeated (default: the paper's grid of λ and T)",
+        "may be repeated (default: a grid of CECR's λ and T)",
     )
     add("--strategy", type=str.lower, choices=STRATEGIES, default="grid")
     add("--trials", type=at_least(1), metavar="N", help=f"default: the whole grid, or {DEFAULT_TRIALS}")
@@ -50,24 +50,27 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    space = read_space(arguments.search, given_settings(arguments).get("consistency_scale", "raw").lower())
-    if fixed := [flag_of(d.name) for d in space if getattr(arguments, d.name, None) is not None]:
-        raise UserError(
-            f"{fixed[0]} is both set and searched. Drop it, or name other settings with --search."
-        )
     if read_cluster().workers > 1:
         raise UserError("A search is shared through Keras Tuner's chief, not through TF_CONFIG. Unset it.")
     if len({name in os.environ for name in CHIEF_VARIABLES}) > 1:
         raise UserError(f"Set all of {', '.join(CHIEF_VARIABLES)}, or none.")
     budget = {name: getattr(arguments, name) for name in ("strategy", "trials", "sweeps")}
-    search = Search(given_settings(arguments), space, arguments.out.expanduser(), **budget)
-    config = search.config()
-    refuse_missing_init(config.init)
-    make_samplers(config, records := records_for(config))
+    space = read_space(arguments.search)
+    search = Search.planned(given_settings(arguments), space, arguments.out.expanduser(), **budget)
+    for dimension in search.space:
+        if dimension.name in flag_settings(arguments):
+            raise UserError(
+                f"{flag_of(dimension.name)} is both set and searched. Drop it, or name other settings "
+                "with --search."
+            )
+    refuse_missing_init(search.base.init)
+    records = records_for(search.base)
+    make_samplers(search.base, records)
     search.record_or_compare(records.digest)
     from tuning.tuner import run_search
 
-    if results := run_search(search, records):
+    results = run_search(search, records)
+    if results:
         print(json.dumps(results, indent=2) if arguments.json else _summary(results, search.folder))
 
 
@@ -85,7 +88,8 @@ def _summary(results: dict[str, Any], folder: Path) -> str:
     caption = f"Validation accuracy on the same {results['validation_episodes']:,} episodes; 95% intervals"
     table = TextTable(caption, [*results["best"], "steps", "accuracy", "behind the best", "verdict"], rows)
     lines = [as_plain_text(table), ""]
-    if close := results["not_told_apart"]:
+    close = results["not_told_apart"]
+    if close:
         lines.append(f"The best point cannot be told from {close} of the other {len(rows) - 1}.")
     elif len(rows) > 1:
         lines.append("The best point is clearly ahead on these episodes, for this one seed.")

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from fewshot_tf.config.config import make_config
+from fewshot_tf.config.recipes import write_recipe
+from fewshot_tf.config.settings import DEVICE_SETTINGS, spelt_out
 from fewshot_tf.evaluation.statistics import estimate
-from fewshot_tf.runs.config import DEVICE_SETTINGS
-from fewshot_tf.runs.recipes import write_recipe
 from fewshot_tf.training.run import train_run
 from pipelines.errors import UserError
 from pipelines.storage import write_json
-from tuning.search import SEARCH_FORMAT, Search
+from tuning.search import RESULTS_FORMAT, Search
+from tuning.space import Point
 from tuning.summaries import write_hparams, write_sensitivity, write_table
 from tuning.trials import Outcome
 
@@ -29,13 +31,11 @@ def conclude(search: Search, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     write_sensitivity(search, rows)
     write_hparams(search, rows)
     config, run = search.config(best.point), search.trial_folder(best.point).path
-    chosen = [name for name in search.settings | best.point if name not in DEVICE_SETTINGS]
     comment = f"The best of {len(rows)} points: {rows[0]['accuracy']:.2f}% on validation classes."
-    names = ["options" if "." in name else name for name in chosen]  # where a part's own argument goes
-    write_recipe(search.folder / "best.toml", {name: getattr(config, name) for name in names}, comment)
+    write_recipe(search.folder / "best.toml", _recipe(search, best.point), comment)
     test = train_run(config, run)
     results = {
-        "format": SEARCH_FORMAT,
+        "format": RESULTS_FORMAT,
         **{key: test[key] for key in ("accuracy", "ci95", "episodes")},
         "best": best.point,
         "run": str(run.relative_to(search.folder)),
@@ -46,6 +46,17 @@ def conclude(search: Search, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
     write_json(search.folder / "results.json", results)
     return results
+
+
+def _recipe(search: Search, point: Point) -> dict[str, Any]:
+    """The settings that give the point's run: those chosen, and any whose default has changed since."""
+    shared = search.base.as_settings()
+    chosen = {name: value for name, value in shared.items() if name in search.base.given}
+    chosen |= {name: shared[name] for name in ("data", "method", "backbone", "init") if shared[name]}
+    by_default = make_config(**chosen).as_settings()
+    chosen |= {name: value for name, value in shared.items() if value != by_default.get(name)}
+    left_out = {*DEVICE_SETTINGS, *spelt_out(point)}
+    return {name: value for name, value in chosen.items() if name not in left_out} | point
 
 
 def _rank(outcome: Outcome) -> tuple[Any, ...]:

@@ -81,7 +81,7 @@ def make_oracle(search: Search) -> DurableOracle:
     options = {
         "objective": kt.Objective(OBJECTIVE, "max"),
         "hyperparameters": parameters,
-        "seed": search.config().seed + 1,  # Keras Tuner takes 0 for "any"
+        "seed": search.base.seed + 1,  # Keras Tuner takes 0 for "any"
     }
     oracle: DurableOracle
     if search.strategy == "hyperband":

@@ -1,6 +1,5 @@
 """A search's definition and its folder."""
 
-import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,14 +8,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.defaults import make_config
+from fewshot_tf.config.config import Config, make_config
+from fewshot_tf.config.migrations import config_from_json, config_to_json
 from fewshot_tf.runs.folder import RunFolder
 from pipelines.errors import UserError
 from pipelines.storage import read_versioned_json, write_json
-from tuning.space import Dimension, Point, point_count, refuse_idle_dimensions
+from tuning.space import Dimension, Point, default_space, point_count, read_space, refuse_idle_dimensions
 
-SEARCH_FORMAT = 1
+SEARCH_FILE = "search.json"
+SEARCH_FORMAT, RESULTS_FORMAT = 2, 1
 STRATEGIES = ("grid", "random", "bayesian", "hyperband")
 DEFAULT_TRIALS = 16
 # Hyperband trains nine points for a ninth of the steps, three of them on to a third, and one to the end.
@@ -25,16 +25,30 @@ HYPERBAND_FACTOR, HYPERBAND_PARTS = 3, 9
 
 @dataclass(frozen=True)
 class Search:
-    settings: dict[str, Any]
-    """`train`'s settings, as the user gave them."""
+    base: Config
+    """The settings that all trials share."""
     space: tuple[Dimension, ...]
     folder: Path
     strategy: str = "grid"
     trials: int | None = None
     sweeps: int | None = None
 
+    @classmethod
+    def planned(
+        cls, settings: dict[str, Any], space: tuple[Dimension, ...], folder: Path, **budget: Any
+    ) -> "Search":
+        """A new search, or the one in the folder. That keeps the defaults and the grid that it began with."""
+        config = make_config(**settings)
+        if not (folder / SEARCH_FILE).is_file():
+            return cls(config, space or default_space(config), folder, **budget)
+        stored = read_versioned_json(folder / SEARCH_FILE, SEARCH_FORMAT)
+        stored_config = config_from_json(stored)
+        _refuse_differences(folder, stored_config.differences(config))
+        stored_space = read_space([f"{name}={values}" for name, values in stored["space"].items()])
+        return cls(stored_config.resumed_by(config), space or stored_space, folder, **budget)
+
     def __post_init__(self) -> None:
-        config, points = self.config(), point_count(self.space)
+        config, points = self.base, point_count(self.space)
         for end in (0, -1):
             self.config({dimension.name: dimension.values[end] for dimension in self.space})
         refuse_idle_dimensions(self.space, config)
@@ -47,8 +61,8 @@ class Search:
         if self.trials if self.strategy == "hyperband" else self.sweeps:
             raise UserError("Hyperband's budget is `sweeps`, and the other strategies' is `trials`.")
 
-    def config(self, point: Point | None = None) -> Config:
-        return make_config(**self.settings | (point or {}))
+    def config(self, point: Point) -> Config:
+        return Config(**self.base.as_settings() | point)
 
     @property
     def start(self) -> RunFolder:
@@ -73,15 +87,15 @@ class Search:
 
     def record_or_compare(self, data_digest: str) -> None:
         """Store the definition in a new folder, or refuse one that differs from the stored."""
-        file, config = self.folder / "search.json", self.config()
+        file = self.folder / SEARCH_FILE
         space = {dimension.name: str(dimension) for dimension in self.space}
         if not file.exists():
             if self.folder.is_file() or any(path != file for path in self.folder.glob("[!.]*")):
                 raise UserError(f"{self.folder} holds other files and is no search. Choose a new `out`.")
-            defined = {"strategy": self.strategy, "space": space, "config": dataclasses.asdict(config)}
+            defined = {"strategy": self.strategy, "space": space, **config_to_json(self.base)}
             write_json(file, {"format": SEARCH_FORMAT, **defined, "data": data_digest})
         stored = read_versioned_json(file, SEARCH_FORMAT)
-        differences = Config.from_stored(stored["config"]).differences(config)
+        differences = config_from_json(stored).differences(self.base)
         differences += [
             f"`search={name.replace('_', '-')}` was {stored['space'].get(name)}, now {space.get(name)}"
             for name in stored["space"] | space
@@ -93,8 +107,12 @@ class Search:
             differences.append(f"`strategy` was {stored['strategy']}, now {self.strategy}")
         if stored["data"] != data_digest:
             differences.append("the pictures of `data` have changed")
-        if differences:
-            raise UserError(
-                f"{self.folder} holds another search: {'; '.join(differences)}. Only `trials`, `sweeps` and "
-                "devices may change. Restore the rest, or choose another `out`."
-            )
+        _refuse_differences(self.folder, differences)
+
+
+def _refuse_differences(folder: Path, differences: list[str]) -> None:
+    if differences:
+        raise UserError(
+            f"{folder} holds another search: {'; '.join(differences)}. Only `trials`, `sweeps` and "
+            "devices may change. Restore the rest, or choose another `out`."
+        )

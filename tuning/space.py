@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.defaults import FIELDS, checked_setting
-from fewshot_tf.runs.recipes import field_name, read_toml
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.recipes import field_name, read_toml
+from fewshot_tf.config.settings import FIELDS, SETTINGS, checked_setting, spelt_out
 from pipelines.errors import UserError, unknown_name
 
 Point = dict[str, Any]
@@ -44,18 +44,20 @@ class Dimension:
         return ":".join(map(str, (*self.values, self.scale)))
 
 
-PAPER_GRID = (
-    Dimension("consistency_weight", (0.02, 0.05, 0.1, 0.2)),
-    Dimension("consistency_temperature", (16.0, 32.0, 64.0, 128.0)),
-)
-STANDARD_GRID = (
-    Dimension("consistency_weight", (0.1, 0.3, 1.0, 3.0)),
-    Dimension("consistency_temperature", (0.25, 0.5, 1.0, 2.0)),
-)
-"""For standardised scores, which the paper's T would flatten."""
+DEFAULT_WEIGHTS = (0.1, 0.3, 1.0, 3.0)
+DEFAULT_TEMPERATURE_FACTORS = (0.5, 1.0, 2.0, 4.0)
 
 
-def read_space(words: Sequence[str], consistency_scale: str = "raw") -> tuple[Dimension, ...]:
+def default_space(config: Config) -> tuple[Dimension, ...]:
+    """CECR's λ and T, around the values at which it compares the views' logits."""
+    centre = 1.0 if config.consistency_scale == "standard" else config.temperature
+    temperatures = tuple(centre * factor for factor in DEFAULT_TEMPERATURE_FACTORS)
+    return Dimension("consistency_weight", DEFAULT_WEIGHTS), Dimension(
+        "consistency_temperature", temperatures
+    )
+
+
+def read_space(words: Sequence[str]) -> tuple[Dimension, ...]:
     """From words, each `NAME=VALUES` or a TOML file of such lines."""
     dimensions: list[Dimension] = []
     for word in words:
@@ -65,9 +67,10 @@ def read_space(words: Sequence[str], consistency_scale: str = "raw") -> tuple[Di
         else:
             dimensions.append(_dimension(name, values))
     names = [dimension.name for dimension in dimensions]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise UserError(f"`{twice[0]}` is searched twice. Keep one.")
-    return tuple(dimensions) or (STANDARD_GRID if consistency_scale == "standard" else PAPER_GRID)
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"`{name}` is searched twice. Keep one.")
+    return tuple(dimensions)
 
 
 def point_count(space: Sequence[Dimension]) -> float:
@@ -76,16 +79,13 @@ def point_count(space: Sequence[Dimension]) -> float:
 
 def refuse_idle_dimensions(space: Sequence[Dimension], config: Config) -> None:
     """A setting that the method does not read would give equal trials."""
-    has_dropout = config.attention != "none" and config.attention_block == "feat"
-    is_read = {
-        "consistency_weight": config.consistency != "none",
-        "consistency_temperature": config.consistency in ("kd", "symkl"),
-        "dropout": has_dropout,
-        "attention_dropout": has_dropout,
-        "halve_every": config.schedule == "halve",
-    }
+    present = config.as_settings().keys()
+    idle = set() if config.schedule == "halve" else {"halve_every"}
+    for name, part in config.assembly().named_parts().items():
+        idle |= {f"{name}.{argument}" for argument in getattr(part, "idle_arguments", ())}
     for dimension in space:
-        if not is_read.get(dimension.name, True):
+        changed = spelt_out({dimension.name: dimension.values[-1]}).keys()
+        if changed & idle or not changed & present:
             raise UserError(
                 f"`{dimension.name}` has no effect on this {config.method}. "
                 "Name other settings, as in `search=learning-rate=1e-4,1e-3`."
@@ -99,7 +99,13 @@ def _read_file(path: Path) -> list[Dimension]:
     try:
         if not table:
             raise UserError("It names no setting. Write lines such as dropout = [0.1, 0.5].")
-        return [_dimension(name, values) for name, values in table.items()]
+        dimensions = []
+        for key, values in table.items():
+            if isinstance(values, dict):  # TOML reads head.rate as a table
+                dimensions += [_dimension(f"{key}.{argument}", values[argument]) for argument in values]
+            else:
+                dimensions.append(_dimension(key, values))
+        return dimensions
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
 
@@ -113,14 +119,16 @@ def _number(name: str, text: str) -> float:
 
 def _dimension(key: str, written: Any) -> Dimension:
     name = SYMBOLS.get(field_name(key), field_name(key))
-    numeric = [name for name, field in FIELDS.items() if type(field.default) in (int, float)]
+    numeric = [name for name, setting in SETTINGS.items() if setting.kind in (int, float)]
     if name not in numeric and "." not in name:
         raise unknown_name("numeric setting", key, numeric)
     if name in SHARED:
         raise UserError(f"All trials share `{name}`. Run a search for each of its values instead.")
     text = ",".join(map(str, written)) if isinstance(written, list) else str(written)
     parts = [part.strip().lower() for part in text.split(":" if ":" in text else ",")]
-    scale = "list" if ":" not in text else parts.pop() if parts[-1] in ("linear", "log") else "linear"
+    scale = "list"
+    if ":" in text:
+        scale = parts.pop() if parts[-1] in ("linear", "log") else "linear"
     try:
         values = tuple(sorted({_number(name, part) for part in parts}))
     except ValueError as error:

@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from fewshot_tf.config.config import Config
 from fewshot_tf.evaluation.statistics import estimate
-from fewshot_tf.runs.config import Config
 from fewshot_tf.runs.folder import RunFolder
 from fewshot_tf.training.phase import Diverged
 from fewshot_tf.training.samplers import make_samplers
@@ -19,7 +19,7 @@ from fewshot_tf.training.trainer import Trainer
 from pipelines.progress import log
 from pipelines.records import Records
 from pipelines.storage import read_versioned_json, replacing, write_json
-from tuning.search import HYPERBAND_PARTS, SEARCH_FORMAT, Search
+from tuning.search import HYPERBAND_PARTS, RESULTS_FORMAT, Search
 from tuning.space import Point
 
 
@@ -45,7 +45,7 @@ class Trials:
     def pretrain(self) -> None:
         """Once for all trials: of several workers, the first does it while the others wait."""
         with self.search.start.claimed(wait=True):
-            self._trainer(self.search.config(), self.search.start).pretrain()
+            self._trainer(self.search.base, self.search.start).pretrain()
 
     def outcome(self, values: dict[str, Any]) -> Outcome:
         """The outcome for a Keras Tuner trial's values, trained now unless it is stored."""
@@ -56,10 +56,10 @@ class Trials:
         with folder.claimed(wait=True):
             if not file.exists():
                 outcome = self._train(Outcome(point, steps, steps == config.steps), config, folder)
-                write_json(file, {"format": SEARCH_FORMAT, "outcome": dataclasses.asdict(outcome)})
+                write_json(file, {"format": RESULTS_FORMAT, "outcome": dataclasses.asdict(outcome)})
                 keras.backend.clear_session()
                 gc.collect()
-        return Outcome(**read_versioned_json(file, SEARCH_FORMAT)["outcome"])
+        return Outcome(**read_versioned_json(file, RESULTS_FORMAT)["outcome"])
 
     def _train(self, planned: Outcome, config: Config, folder: RunFolder) -> Outcome:
         trainer = self._trainer(config, folder)
@@ -78,4 +78,5 @@ class Trials:
         return dataclasses.replace(planned, best_step=best_step, accuracies=accuracies.round(4).tolist())
 
     def _trainer(self, config: Config, folder: RunFolder) -> Trainer:
-        return Trainer(folder.resumable(config), self.records, make_samplers(config, self.records), folder)
+        config = folder.resumable(config)
+        return Trainer(config, self.records, make_samplers(config, self.records), folder)

@@ -20,7 +20,7 @@ POLL_SECONDS = 0.1
 class EpisodicTuner(kt.engine.base_tuner.BaseTuner):
     def __init__(self, search: Search, trials: Trials) -> None:
         super().__init__(make_oracle(search), directory=search.folder, project_name=".")
-        self._trials, self._chance = trials, 100 / search.config().way
+        self._trials, self._chance = trials, 100 / search.base.way
 
     def run_trial(self, trial: Any) -> dict[str, float]:
         try:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.step.workloads import ENDLESS, MATMUL_SIDE, Turns, workload_config
-from fewshot_tf.runs.config import Config
+from fewshot_tf.config.config import Config
 from fewshot_tf.runs.folder import records_for
 from fewshot_tf.training.samplers import make_samplers
 

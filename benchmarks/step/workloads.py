@@ -4,10 +4,16 @@ import sys
 import time
 from typing import Any
 
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.defaults import make_config
+from fewshot_tf.config.config import Config, make_config
 
 _PAIR = {"method": "melr", "size": 84, "ink": False, "train_way": 5, "train_query": 15, "augment": "flip"}
+# Stated here, so that the work stays the same when a default changes.
+_PAIR |= {
+    "pooling": "own",
+    "consistency_temperature": 16,
+    "pretrain_optimizer": "adam",
+    "pretrain_batch": 128,
+}
 WORKLOADS: dict[str, dict[str, Any]] = {
     "melr": _PAIR,
     "resnet12": {**_PAIR, "backbone": "resnet12", "train_query": 3},

@@ -48,7 +48,7 @@ class Encoder:
     def name(self) -> str:
         if self.layered:
             return ",".join(self.layered.names)
-        return self.model.spec.backbone if self.model.spec else self.model.backbone.name
+        return self.model.backbone_name or self.model.backbone.name
 
     def output_span(self, name: str) -> slice:
         """The columns that hold this backbone's own output for the whole picture."""

@@ -18,8 +18,8 @@ from fewshot_tf.backbones.pretrained.hub import (
 )
 from fewshot_tf.backbones.pretrained.presets import PRESETS
 from fewshot_tf.classifier.inputs import Named, picture_size
+from fewshot_tf.config.settings import checked_setting
 from fewshot_tf.methods.own_code import names_function
-from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError, one_of, unknown_name
 from pipelines.framing import Framing, tiled_framing
@@ -109,8 +109,8 @@ def choose_source(
     one_of("precision", precision, PRECISIONS)
     if tiles is not None and not (isinstance(tiles, int) and 1 <= tiles <= MOST_ACROSS):
         raise UserError(f"`tiles` must be a whole number from 1 to {MOST_ACROSS}, not {tiles!r}.")
-    checked = MethodSpec(size=size or USUAL_SIZE, crop=1.0 if crop is None else crop)
-    size, crop = size and checked.size, None if crop is None else checked.crop
+    size = size and checked_setting("size", size)
+    crop = None if crop is None else checked_setting("crop", crop)
     towers = _towers(os.fspath(backbone), Path(init).expanduser() if init else None, size)
     source = BackboneSource(towers, crop=crop, precision=precision, typical_size=_typical_size(pictures))
     if source.lone_run and (size, crop, tiles) != (None, None, None):

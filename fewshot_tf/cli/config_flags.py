@@ -1,16 +1,21 @@
-"""`Config`'s fields as flags."""
+"""A run's settings as flags."""
 
 import argparse
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.cli.flag_names import flag_of, with_flags
 from fewshot_tf.cli.import_flag import add_import_flag
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.fields import Setting
+from fewshot_tf.config.recipes import field_name, overridden, read_recipe, shipped
+from fewshot_tf.config.settings import SETTINGS, read_option_value, spelt_out
 from fewshot_tf.reproduction.budgets import full_recipe, named_cell
-from fewshot_tf.runs.defaults import FIELDS
-from fewshot_tf.runs.recipes import overridden, read_recipe, shipped
 from pipelines.errors import UserError
+from pipelines.progress import log
 
 COMMON = (
     "data",
@@ -27,35 +32,68 @@ COMMON = (
 )
 
 
-def add_config_flags(parser: Parser) -> None:
+class ConfigParser(Parser):
+    """A parser that also takes `--PART.ARGUMENT VALUE`, for whatever arguments the method's parts have."""
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = sys.argv[1:] if args is None else list(args)
+        for word in words:
+            flag = word.partition("=")[0]
+            if re.fullmatch(r"--[\w-]+\.[\w-]+", flag) and flag not in self.flags:
+                self.add_argument(flag, dest=field_name(flag), type=read_option_value)
+        return super().parse_args(words, namespace)
+
+
+def add_config_flags(parser: ConfigParser) -> None:
     parser.add_argument(
         "--config", metavar="TOML", help="a recipe: a file, a name or TABLE/ROW/COLUMN; flags win"
     )
     add_import_flag(parser)
     common = parser.add_argument_group("main settings")
+    for name in COMMON:
+        common.add_argument(flag_of(name), **_flag_arguments(name, SETTINGS[name]))
     others = parser.add_argument_group(
-        "other settings (defaults follow the data, the method and the backbone)"
+        "other settings (defaults follow the data, the method and the backbone)",
+        "Each argument of a part is a flag too, as in --head.penalty 2.",
     )
-    for name in (*COMMON, *(name for name in FIELDS if name not in COMMON)):
-        field, kind = FIELDS[name], type(FIELDS[name].default)
-        choices = field.metadata["choices"]
-        options: dict[str, Any] = {
-            "type": kind,
-            "metavar": {int: "N", float: "X", str: name.upper()}.get(kind),
-        }
-        if kind is bool:
-            options = {"action": argparse.BooleanOptionalAction}
-        choices = [*choices, "pkg.module:function"] if field.metadata["takes_function"] else choices
-        description = with_flags(field.metadata["description"]) + (
-            f": {', '.join(choices)}" if choices else ""
-        )
-        (common if name in COMMON else others).add_argument(flag_of(name), help=description, **options)
+    for name, setting in SETTINGS.items():
+        if name not in COMMON:
+            others.add_argument(flag_of(name), **_flag_arguments(name, setting))
+
+
+def flag_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given as flags."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    return {name: value for name, value in given.items() if name in SETTINGS or "." in name}
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The recipe's settings, overridden by the flags."""
-    flags = {name: value for name in FIELDS if (value := getattr(arguments, name)) is not None}
-    return overridden(_recipe(arguments.config, flags) if arguments.config else {}, flags)
+    flags = flag_settings(arguments)
+    recipe = _recipe(arguments.config, flags) if arguments.config else {}
+    return overridden(recipe, flags)
+
+
+def warn_of_idle_flags(arguments: argparse.Namespace, config: Config) -> None:
+    """Name each flag that sets an argument of a part which the method lacks."""
+    for name, value in flag_settings(arguments).items():
+        options = spelt_out({name: value})
+        idle = [option for option in options if option not in config.as_settings()]
+        if idle and len(idle) == len(options):
+            part = idle[0].partition(".")[0]
+            log.warning("%s has no effect: %s has no %s.", flag_of(name), config.method, part)
+
+
+def _flag_arguments(name: str, setting: Setting) -> dict[str, Any]:
+    """What argparse needs to know of a setting."""
+    description = with_flags(setting.description)
+    if setting.choices:
+        choices = [*setting.choices, "pkg.module:function"] if setting.takes_function else setting.choices
+        description += f": {', '.join(choices)}"
+    if setting.kind is bool:
+        return {"help": description, "action": argparse.BooleanOptionalAction}
+    metavar = {int: "N", float: "X", str: name.upper()}[setting.kind]
+    return {"help": description, "type": setting.kind, "metavar": metavar}
 
 
 def published_figure(recipe: str | None, benchmark: str) -> str:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+from fewshot_tf.config.settings import SETTINGS
+
 _ARGUMENT = re.compile(r"`([a-z][a-z_]*)(?:=([^`]+))?`")
 
 
@@ -12,12 +14,11 @@ def flag_of(name: str) -> str:
 
 def with_flags(message: str, flags: Collection[str] = ()) -> str:
     """The message with each of these flags' arguments, and each of `train`'s settings, spelt as a flag."""
-    from fewshot_tf.runs.defaults import FIELDS
 
     def spelt(found: re.Match[str]) -> str:
         name, value = found.groups()
         flag = flag_of(name)
-        if flag not in flags and name not in FIELDS:
+        if flag not in flags and name not in SETTINGS:
             return found[0]
         if value in (None, "True"):
             return flag

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fewshot_tf.config.config import make_config
 from fewshot_tf.evaluation import audit_data, scoring
 from fewshot_tf.evaluation.audit_episodes import EpisodeAudit
 from fewshot_tf.evaluation.findings import Audit, Check
 from fewshot_tf.evaluation.plan import Plan
 from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
 from fewshot_tf.evaluation.statistics import estimate
-from fewshot_tf.runs.defaults import make_config
 from fewshot_tf.runs.folder import Run, records_for
 from fewshot_tf.runs.wording import result_warnings
 from pipelines.episode import Episode

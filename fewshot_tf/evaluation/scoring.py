@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from fewshot_tf.heads import head_class
+from fewshot_tf.config.defaults import distance_temperature
+from fewshot_tf.heads import HEADS, head_class
 from fewshot_tf.heads.head import Head
 from fewshot_tf.kernels.library import own_kernels
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.runs.defaults import default_temperature
 from pipelines.episode import Draw, Episode, EpisodeShape, Table, of_any_size
 from pipelines.sampler import Sampler
 
@@ -51,7 +51,7 @@ def model_predictor(model: FewShotModel) -> Predict:
 
 def head_predictor(name: str, model: FewShotModel, shot: int) -> Predict:
     """A head that needs no training, on the backbone's own vectors."""
-    temperature = default_temperature(name, model.spec.backbone if model.spec else "", shot)
+    temperature = HEADS[name].temperature or distance_temperature(model.backbone_name, shot)
     return centred_predictor(head_class(name)(temperature), model.head.centre.numpy())
 
 

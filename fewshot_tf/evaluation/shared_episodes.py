@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.settings import DEVICE_SETTINGS
 from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.dirichlet import DirichletQueries
 from fewshot_tf.evaluation.episode_lists import EpisodeList
@@ -19,7 +21,6 @@ from fewshot_tf.evaluation.sources import records_to_score, source_names
 from fewshot_tf.heads import head_class
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
-from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
 from fewshot_tf.runs.folder import Run
 from fewshot_tf.runs.wording import result_warnings
 from pipelines.episode import Draw, EpisodeShape, Table
@@ -229,7 +230,8 @@ def refuse_other_size(name: str, model: FewShotModel, supports: int, queries: in
 
 def _origin(run: Run) -> Origin:
     config, results = run.config, run.results
-    settings = tuple(value for key, value in dataclasses.asdict(config).items() if key not in _NOT_TRAINING)
+    all_settings = sorted(config.as_settings().items())
+    settings = tuple(f"{name}={value}" for name, value in all_settings if name not in _NOT_TRAINING)
     facts = {"method": config.method, "backbone": config.backbone, "budget": results["budget"]}
     return Origin(run.path, config.seed, settings, facts | {"kept_steps": [results["validation"]["step"]]})
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fewshot_tf.config.config import Config
 from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.plan import OWN_METHOD, Plan
 from fewshot_tf.evaluation.shared_episodes import Entry, Origin, SharedEpisodes
 from fewshot_tf.heads import HEADS, head_class
-from fewshot_tf.runs.config import Config
 from pipelines.arrays import read_features
 from pipelines.errors import UserError
 

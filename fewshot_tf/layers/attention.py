@@ -55,6 +55,7 @@ class EpisodeAttention(Adapter):
         self.merge = one_of("merge", merge, ("mean", "concat"))
         self.attention_dropout, self.output_dropout = attention_dropout, output_dropout
         self.transductive = keys == "all"
+        self.idle_arguments = ("attention_dropout", "output_dropout") if block == "printed" else ()
 
     def build(self, episode_shape: Episode) -> None:
         dim = episode_shape.support[-1]

@@ -22,10 +22,12 @@ class Part(SaveableLayer):
         order_sensitive: a result may depend on where items stand in the episode.
         fixed_size: it takes only as many items as it was built for.
         needs_pairs: it trains on at least two views of each task.
+        idle_arguments: those of its arguments that have no effect, which `tune` refuses to search.
     """
 
     reads = "vectors"
     transductive = order_sensitive = fixed_size = needs_pairs = False
+    idle_arguments: tuple[str, ...] = ()
 
     def __call__(self, episode: Episode, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(as_floats(episode), *args, **kwargs)

@@ -20,10 +20,11 @@ class Consistency(EpisodeLoss):
 
     Args:
         weight: λ.
-        temperature: T, which divides the head's raw scores.
+        temperature: T, which divides the head's raw scores. By default it is the head's τ, so that the
+            loss compares the views' logits. The paper's 128 flattens Conv4's scores to next to nothing.
         kind: "kd" (Eq. 8), "negcos" (Eq. 11), "l2" (Eq. 12) or "symkl" (Eq. 13).
         standardise: give each query's scores a deviation of 1 first (Sun et al., 2024), so that one T suits
-            features of any scale. It should then be near 1.
+            features of any scale. T is then 1 by default.
 
     Examples:
         >>> pairs = fs.episode_dataset(np.eye(2).repeat(4, axis=0), list("aaaabbbb"), way=2, query=1, views=2)
@@ -37,15 +38,17 @@ class Consistency(EpisodeLoss):
 
     def __init__(
         self,
-        weight: float = 0.1,
-        temperature: float = 128.0,
+        weight: float = 1.0,
+        temperature: float | None = None,
         kind: str = "kd",
         standardise: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(weight, **kwargs)
-        self.temperature, self.kind = temperature, one_of("kind", kind, _GAPS)
+        self.temperature = temperature
+        self.kind = one_of("kind", kind, _GAPS)
         self.standardise = standardise
+        self.idle_arguments = () if kind in ("kd", "symkl") else ("temperature",)
 
     def call(self, episode: Episode, labels: tf.Tensor, *, head: Head, training: bool = False) -> tf.Tensor:
         views = episode.query.shape[1]
@@ -67,7 +70,7 @@ class Consistency(EpisodeLoss):
         if self.standardise:
             logits, tau = _standardised(logits, episode), 1.0
         teacher = tf.reduce_sum(logits * is_teacher[..., None, None], axis=1, keepdims=True)
-        gaps = _GAPS[self.kind](teacher, logits, tau, self.temperature)
+        gaps = _GAPS[self.kind](teacher, logits, tau, self.temperature or tau)
         return geometry.masked_mean(geometry.masked_mean(gaps, mask), 1 - is_teacher)
 
 

@@ -30,8 +30,11 @@ def first_episodes(x: Any, y: Any) -> tuple[Any, list[tuple[Episode, Any]]]:
         return x, []
     episodes, pictures = [], 0
     for batch in batches:
-        episodes.append((episode := Episode(*batch[0]), batch[1] if len(batch) > 1 else None))
-        if (pictures := pictures + int(np.prod(episode.query_mask.shape))) >= SAMPLE_PICTURES:
+        episode = Episode(*batch[0])
+        labels = batch[1] if len(batch) > 1 else None
+        episodes.append((episode, labels))
+        pictures += int(np.prod(episode.query_mask.shape))
+        if pictures >= SAMPLE_PICTURES:
             break
     return x, episodes
 
@@ -63,21 +66,23 @@ class CentreKeeper(keras.callbacks.Callback):
         if not (self.is_stale and self.episodes):
             return
         self.is_stale = False
-        real = [np.asarray(episode.query_mask) > 0 for episode, _ in self.episodes]
-        items = np.concatenate(
-            [np.asarray(e.query)[own] for (e, _), own in zip(self.episodes, real, strict=True)]
-        )
+        items = np.concatenate([_real(episode, episode.query) for episode, _ in self.episodes])
         if items.ndim > 2:
             batches = np.array_split(items, -(-len(items) // PICTURES_AT_ONCE))
             items = np.concatenate([self.model.embed(batch) for batch in batches])
         if items.shape[1] == self.model.dim:
-            self.model.head.calibrate(items, self._classes(real))
+            self.model.head.calibrate(items, self._classes())
 
-    def _classes(self, real: list[np.ndarray]) -> np.ndarray:
-        """A label names a class only within its task."""
-        keys = [
-            (batch, task, label)
-            for batch, ((_, labels), own) in enumerate(zip(self.episodes, real, strict=True))
-            for task, label in zip(np.nonzero(own)[0], np.asarray(as_labels(labels))[own], strict=True)
-        ]
+    def _classes(self) -> np.ndarray:
+        """A number for each query's class. A label names a class only within its task."""
+        keys = []
+        for batch, (episode, labels) in enumerate(self.episodes):
+            tasks = np.nonzero(np.asarray(episode.query_mask) > 0)[0]
+            real_labels = _real(episode, as_labels(labels))
+            keys += [(batch, task, label) for task, label in zip(tasks, real_labels, strict=True)]
         return np.unique(np.array(keys), axis=0, return_inverse=True)[1].ravel()
+
+
+def _real(episode: Episode, values: Any) -> np.ndarray:
+    """The values of the queries that are no padding."""
+    return np.asarray(values)[np.asarray(episode.query_mask) > 0]

@@ -9,7 +9,7 @@ import tensorflow as tf
 from fewshot_tf.layers.geometry import places
 from fewshot_tf.layers.part import call_with, takes
 from fewshot_tf.layers.saveable import is_ours
-from fewshot_tf.methods.spec import MOST_ZOOMS, POOLINGS
+from fewshot_tf.methods.options import FEATURES, MOST_ZOOMS, POOLINGS
 from pipelines.errors import UserError, one_of
 
 ZOOM, MOST_BILINEAR_CHANNELS = 0.81, 128
@@ -27,7 +27,7 @@ class Embedding:
 
     def __post_init__(self) -> None:
         one_of("pooling", self.pooling, POOLINGS)
-        one_of("features", self.features, ("pooled", "map"))
+        one_of("features", self.features, FEATURES)
         if self.is_fine and not takes(self.backbone, "fine"):
             raise UserError("`pooling=bilinear-fine` is for Conv4. Pass `pooling=bilinear`.")
         if self.zooms not in range(MOST_ZOOMS + 1):
@@ -48,7 +48,8 @@ class Embedding:
         # A graph that is traced for exactly one is for another runtime.
         counts = (None, 1) if tf.executing_eagerly() else (None,)
         may_be_lone = pictures.shape[0] in counts and getattr(self.backbone, "convolutional", True)
-        if is_doubled := may_be_lone and not training:
+        is_doubled = may_be_lone and not training
+        if is_doubled:
             count = tf.shape(pictures)[0]
             pictures = tf.concat([pictures, pictures[: tf.cast(count == 1, tf.int32)]], axis=0)
         fine = {"fine": True} if self.is_fine else {}
@@ -85,10 +86,10 @@ class Embedding:
         if training or not (self.mirror or self.zooms):
             return vectors
         views = [tf.reverse(pictures, [2])] if self.mirror else []
-        for step in range(
-            1, self.zooms + 1
-        ):  # mirroring every other one is nearly as good as both forms of each
-            views.append(_zoomed(views[0] if self.mirror and step % 2 == 0 else pictures, ZOOM**step))
+        for step in range(1, self.zooms + 1):
+            # Mirroring every other zoom is nearly as good as taking both forms of each.
+            source = views[0] if self.mirror and step % 2 == 0 else pictures
+            views.append(_zoomed(source, ZOOM**step))
         return tf.add_n([vectors, *(self.pool(self.maps(view)) for view in views)]) / (1 + len(views))
 
 

@@ -37,7 +37,7 @@ class Learner(keras.Model):
     def suits_own_kernels(self) -> bool:
         """No user's code handles the pictures, where it could ask for derivatives that the kernels lack."""
         readers = [part for part in self.parts().values() if getattr(part, "reads", "") == "pictures"]
-        return all(is_ours(type(own)) for own in (self, self.backbone, *readers))
+        return all(is_ours(type(layer)) for layer in (self, self.backbone, *readers))
 
     def compile(
         self,
@@ -78,8 +78,8 @@ class Learner(keras.Model):
     def get_compile_config(self) -> dict[str, Any]:
         if not self.compiled:
             return {}
-        own = {name: getattr(self._state, name) for name in ("backbone_optimizer", "weight_decay", "seed")}
-        return super().get_compile_config() | keras.saving.serialize_keras_object(own)
+        added = {name: getattr(self._state, name) for name in ("backbone_optimizer", "weight_decay", "seed")}
+        return super().get_compile_config() | keras.saving.serialize_keras_object(added)
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))
@@ -105,7 +105,8 @@ class Learner(keras.Model):
 
     def train_step(self, data: tuple[Any, ...]) -> dict[str, tf.Tensor]:
         x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        if not (groups := self._groups()) and self.built:
+        groups = self._groups()
+        if not groups and self.built:
             warnings.warn("The model has no trainable weights.", stacklevel=1)
         replica = tf.distribute.get_replica_context()
         step = tf.cast((groups[0][0] if groups else self.optimizer).iterations, tf.int64)
@@ -150,10 +151,10 @@ class Learner(keras.Model):
         """
         named = {}
         for slot, part in self.parts().items():
-            has_own_names = is_ours(type(part)) and not hasattr(part, "towers")  # which may be anyone's
+            has_stable_names = is_ours(type(part)) and not hasattr(part, "towers")  # which may be anyone's
             for number, weight in enumerate(part.variables):
-                own_name = weight.path.split(f"{part.name}/", 1)[-1] if has_own_names else number
-                named[f"{slot}/{own_name}"] = weight
+                weight_name = weight.path.split(f"{part.name}/", 1)[-1] if has_stable_names else number
+                named[f"{slot}/{weight_name}"] = weight
         return named
 
     def snapshot(self) -> dict[str, np.ndarray]:

@@ -4,12 +4,11 @@ import collections
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import tensorflow as tf
 
-from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.heads.head import Head
 from fewshot_tf.heads.prototypes import Prototypes
 from fewshot_tf.layers import geometry
@@ -21,12 +20,19 @@ from fewshot_tf.methods import model_config, objective
 from fewshot_tf.methods.centring import CentreKeeper, first_episodes
 from fewshot_tf.methods.embedding import Embedding, flattened
 from fewshot_tf.methods.learner import Learner
-from fewshot_tf.methods.spec import MethodSpec
+from fewshot_tf.methods.migrations import migrated
+from fewshot_tf.methods.options import MODEL_OPTIONS
 from pipelines.episode import Episode, EpisodeShape
 from pipelines.errors import UserError, one_of
 from pipelines.framing import Framing
 
 FORMS = ("pictures", "maps", "vectors")
+
+
+class ModelSettings(Protocol):
+    """What the model asks of a `Config`."""
+
+    def model_arguments(self) -> dict[str, Any]: ...
 
 
 class EpisodeOutput(NamedTuple):
@@ -57,6 +63,7 @@ class FewShotModel(Learner):
         zooms: outside training, also average with this many central crops, each a fifth closer.
         size: the side of the pictures. Without it, the model is built at its first call.
         crop: the share of a picture's short side that is kept when it is served.
+        backbone_name: what reports and messages call the backbone.
         name: the Keras model's.
 
     A call returns `logits`, `[tasks, views, queries, way]`; the `adapted` episode, which the head saw; and
@@ -72,17 +79,22 @@ class FewShotModel(Learner):
 
     def __init__(
         self,
-        spec: MethodSpec | None = None,
+        spec: ModelSettings | None = None,
         shape: EpisodeShape | None = None,
         *,
         name: str = "fewshot",
         **parts: Any,
     ) -> None:
         super().__init__(name=name, dtype="float32")
-        if isinstance(spec, keras.Layer):
-            spec, parts = None, {"backbone": spec, **parts}
-        self.spec, self.episode_shape = spec and spec.model_options(), shape
-        self._assemble(**(spec.model_arguments() if spec and not parts else parts))
+        self.episode_shape = shape
+        if spec is None:
+            self._assemble(**parts)
+        elif parts or not hasattr(spec, "model_arguments"):
+            raise UserError(
+                "Give either a Config or the parts, by keyword, as in `FewShotModel(backbone=…)`."
+            )
+        else:
+            self._assemble(**spec.model_arguments())
 
     def _assemble(
         self,
@@ -96,10 +108,14 @@ class FewShotModel(Learner):
         size: int | None = None,
         crop: float = 1.0,
         zooms: int = 0,
+        backbone_name: str = "",
     ) -> None:
         head = Prototypes() if head is None else head
         _refuse_misfits(backbone, adapters, head, extra_losses)
-        self.backbone, self._adapters, self.head = backbone, list(adapters), head
+        self.backbone = backbone
+        self.backbone_name = backbone_name
+        self._adapters = list(adapters)
+        self.head = head
         self.extra_losses = list(extra_losses)
         self.embedding = Embedding(backbone, pooling, features, mirror, zooms)
         if (mirror or zooms) and self.reads == "maps":
@@ -158,8 +174,8 @@ class FewShotModel(Learner):
         """How a picture of any shape becomes this model's input."""
         if not self.size:
             raise UserError("The model has seen no picture yet. Pass `size`, or call it on pictures first.")
-        own = getattr(self.backbone, "framing", None)
-        return own if isinstance(own, Framing) else Framing(self.size, self.crop)
+        backbone_framing = getattr(self.backbone, "framing", None)
+        return backbone_framing if isinstance(backbone_framing, Framing) else Framing(self.size, self.crop)
 
     def parts(self) -> dict[str, keras.Layer]:
         named = {id(self.gate): "gate", id(self.attention): "attention"}
@@ -189,9 +205,8 @@ class FewShotModel(Learner):
             if self.head.uses_centre and is_ours(type(self.head)) and len(self.parts()) == 2:
                 self.head.build(Episode(*(part.shape for part in blank)))  # some take long to run
             else:
-                objective.extra_losses(
-                    self, self.trace(blank, None), tf.zeros_like(blank.query_mask, tf.int32), False
-                )
+                blank_labels = tf.zeros_like(blank.query_mask, tf.int32)
+                self._extra_loss_values(self.trace(blank, None), blank_labels, training=False)
 
     @property
     def encoded_dim(self) -> int:
@@ -219,7 +234,8 @@ class FewShotModel(Learner):
         if traced:
             return trace
         weights = trace.adapted.query_mask[..., None][..., :0]
-        if attention := self.attention:
+        attention = self.attention
+        if attention:
             weights = attention.attention_weights(trace.adapter_inputs[self._adapters.index(attention)])
         return EpisodeOutput(trace.logits, trace.adapted, weights)
 
@@ -230,19 +246,21 @@ class FewShotModel(Learner):
     def trace(self, episode: Episode, seed: tf.Tensor | None) -> objective.Trace:
         """The logits, with each part's input. A seed means training."""
         training = seed is not None
-        own_seed, loss_seed = split_seed(seed, 2)
-        backbone_seed, part_seed = split_seed(own_seed, 2)
+        forward_seed, loss_seed = split_seed(seed, 2)
+        backbone_seed, parts_seed = split_seed(forward_seed, 2)
         if len(episode.support.shape) > 4:  # in one pass, so that batch normalisation sees the whole step
             episode = geometry.with_items(episode, lambda items: self.encode(items, training, backbone_seed))
         if self.reads != "vectors":
             episode = geometry.with_items(episode, lambda rows: tf.reshape(rows, [-1, *self._item_shape]))
-        seeds, inputs, result = seed_stream(part_seed), [], episode
+        seeds = seed_stream(parts_seed)
+        inputs = []
+        result = episode
         for part in [*self._adapters, self.head]:
             if _reads(part) == "vectors" and len(result.support.shape) > 4:
                 result = geometry.with_items(result, self.embedding.vectors_of)
             inputs.append(result)
-            own_seed = next(seeds) if takes(part, "seed") else None
-            result = call_with(part, result, training=training, seed=own_seed, embedding=self.embedding)
+            part_seed = next(seeds) if takes(part, "seed") else None
+            result = call_with(part, result, training=training, seed=part_seed, embedding=self.embedding)
         return objective.Trace(result, inputs[-1], tuple(inputs[:-1]), loss_seed)
 
     def logged(self) -> list[str]:
@@ -251,8 +269,62 @@ class FewShotModel(Learner):
     def compute_loss(
         self, x: Episode, y: Any, y_pred: Any, sample_weight: Any = None, training: bool = True
     ) -> tf.Tensor:
-        """The head's loss, or `compile`'s, with the extra losses and the regularisers."""
-        return objective.total_loss(self, x, y, y_pred, sample_weight, training)
+        """MELR Eq. 10: the head's loss, or `compile`'s, with the extra losses and the regularisers.
+
+        It is this replica's share of the mean over the tasks; the replicas' gradients are summed.
+        """
+        regularisation = self.regularisation()  # first, since calling a part again clears what it added
+        trace = y_pred if isinstance(y_pred, objective.Trace) else self._trace_behind(x, y_pred)
+        labels = objective.as_labels(y)
+        mask = trace.adapted.query_mask
+        weights = objective.query_weights(sample_weight, mask)
+
+        task_losses = self._classification_losses(trace, labels, weights)
+        self.log("classification", task_losses)
+        task_weights = tf.reduce_mean(geometry.masked_mean(weights, mask), axis=1)
+        values = self._extra_loss_values(trace, labels, training)
+        for name, loss, value in zip(plain_names(self.extra_losses), self.extra_losses, values, strict=True):
+            self.log(name, value)
+            task_losses += loss.weight * task_weights * value
+        return tf.nn.compute_average_loss(task_losses) + regularisation
+
+    def _trace_behind(self, episode: Episode, output: EpisodeOutput) -> objective.Trace:
+        """For a caller who passes `compute_loss` the result of a plain call."""
+        adapter_inputs: tuple[Episode, ...] = ()
+        if any(takes(loss, "adapter_inputs") for loss in self.extra_losses):
+            episode = tf.nest.map_structure(tf.convert_to_tensor, as_floats(episode))
+            adapter_inputs = self.trace(episode, None).adapter_inputs
+        return objective.Trace(output.logits, output.adapted, adapter_inputs, None)
+
+    def _classification_losses(
+        self, trace: objective.Trace, labels: tf.Tensor, weights: tf.Tensor
+    ) -> tf.Tensor:
+        """`[tasks]`"""
+        if not (self.compiled and self.loss):
+            return tf.reduce_mean(
+                self.head.classification_loss(trace.adapted, trace.logits, labels, weights), 1
+            )
+        mask = trace.adapted.query_mask
+        share = objective.keras_loss(self.loss, *objective.real_queries(mask, labels, trace.logits, weights))
+        return share * self.distribute_strategy.num_replicas_in_sync * tf.ones_like(mask[:, 0, 0])
+
+    def _extra_loss_values(
+        self, trace: objective.Trace, labels: tf.Tensor, training: bool
+    ) -> list[tf.Tensor]:
+        """Each extra loss, unweighted: `[tasks]`."""
+        seeds = seed_stream(trace.loss_seed)
+        offered = {
+            "logits": trace.logits,
+            "head": self.head,
+            "adapters": tuple(self._adapters),
+            "adapter_inputs": trace.adapter_inputs,
+            "training": training,
+        }
+        values = []
+        for loss in self.extra_losses:
+            seed = next(seeds) if takes(loss, "seed") else None
+            values.append(call_with(loss, trace.adapted, labels, seed=seed, **offered))
+        return values
 
     def compute_metrics(self, x: Episode, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
         """`compile`'s metrics see the real queries' labels, `[queries]`, and logits, `[queries, way]`."""
@@ -278,31 +350,28 @@ class FewShotModel(Learner):
         return super().fit(x, *args, callbacks=[keeper, *(callbacks or ())], **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        options = {name: getattr(self.embedding, name) for name in ("pooling", "features", "mirror", "zooms")}
+        options = {name: getattr(self.embedding, name) for name in MODEL_OPTIONS}
+        options |= {"size": self.size, "crop": self.crop, "backbone_name": self.backbone_name}
         return {
             "format": model_config.MODEL_FORMAT,
             "name": self.name,
-            "spec": self.spec and dataclasses.asdict(self.spec),
             "shape": self.episode_shape and dataclasses.asdict(self.episode_shape),
-            "options": {**options, "size": self.size, "crop": self.crop},
+            "options": options,
             "parts": model_config.serialized(self.backbone, self._adapters, self.head, self.extra_losses),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "FewShotModel":
-        spec = config["spec"] and MethodSpec(**config["spec"])
+        config = migrated(config)
         shape = config["shape"] and EpisodeShape(**config["shape"])
-        if config["format"] == 1:  # it names the options alone
-            one_of("backbone", spec.backbone, BACKBONES)
-            return cls(spec, shape)
         parts = model_config.deserialized(config["parts"])
-        return cls(spec, shape, name=config["name"], **parts, **config["options"])
+        return cls(shape=shape, name=config["name"], **parts, **config["options"])
 
     def get_build_config(self) -> None:
         """The size is among the options, so `from_config` builds it."""
 
     def build_from_config(self, config: Any) -> None:
-        """Files of format 1 have a build config, which says nothing."""
+        """`from_config` has built it already."""
 
     def _declaring(self, trait: str) -> list[keras.Layer]:
         return [part for part in [*self._adapters, self.head] if getattr(part, trait, False)]
@@ -320,8 +389,9 @@ def _refuse_misfits(backbone: Any, adapters: Sequence[Any], head: Any, extra_los
         ("Each extra loss must be a fewshot_tf.losses.EpisodeLoss", extra_losses, EpisodeLoss),
     ]
     for rule, parts, kind in kinds:
-        if wrong := [part for part in parts if not isinstance(part, kind)]:
-            raise UserError(f"{rule}, not {wrong[0]!r}.")
+        for part in parts:
+            if not isinstance(part, kind):
+                raise UserError(f"{rule}, not {part!r}.")
     forms = [one_of("form", _reads(part), FORMS) for part in [*adapters, head]]
     if forms != sorted(forms, key=FORMS.index) or (adapters and "pictures" in forms):
         raise UserError(

@@ -8,9 +8,10 @@ import keras
 
 from fewshot_tf import backbones, heads, layers, losses
 from fewshot_tf.backbones import layer_statistics  # noqa: F401 (a classifier's backbone registers itself)
+from fewshot_tf.methods.registry import import_published
 from pipelines.errors import UserError
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 def serialized(
@@ -34,6 +35,8 @@ def serialized(
 
 def deserialized(parts: dict[str, Any]) -> dict[str, Any]:
     """`FewShotModel`'s arguments. A user's classes come from modules that are imported already."""
+    import_published()
+    parts = parts | {"backbone": _built_for_their_inputs(parts["backbone"])}
     classes = {entry.get("registered_name") or "": _class_of(entry) for entry in _class_entries(parts)}
     known = {name: kind for name, kind in classes.items() if kind}
     try:
@@ -47,17 +50,29 @@ def deserialized(parts: dict[str, Any]) -> dict[str, Any]:
         ) from error
 
 
+def _built_for_their_inputs(config: Any) -> Any:
+    """A Sequential that starts with an Input stores the shape of its first batch, and then refuses it."""
+    if isinstance(config, list):
+        return [_built_for_their_inputs(value) for value in config]
+    if not isinstance(config, dict):
+        return config
+    config = {key: _built_for_their_inputs(value) for key, value in config.items()}
+    if config.get("class_name") == "Sequential":
+        for first in config["config"]["layers"][:1]:
+            if first["class_name"] == "InputLayer":
+                config["build_config"] = {"input_shape": first["config"]["batch_shape"]}
+    return config
+
+
 def _class_entries(config: Any) -> Iterator[dict[str, Any]]:
-    if (
-        isinstance(config, dict)
-        and config.get("module")
-        and config.get("class_name") not in (None, "function")
-    ):
-        yield config
-    for value in (
-        config.values() if isinstance(config, dict) else config if isinstance(config, list | tuple) else ()
-    ):
-        yield from _class_entries(value)
+    """Every entry, at any depth, that names a class."""
+    if isinstance(config, dict):
+        if config.get("module") and config.get("class_name") not in (None, "function"):
+            yield config
+        config = list(config.values())
+    if isinstance(config, list | tuple):
+        for value in config:
+            yield from _class_entries(value)
 
 
 def _class_of(entry: dict[str, Any]) -> type | None:

@@ -1,18 +1,13 @@
-"""What an episodic model minimises: the classification loss and the extra ones, as in MELR Eq. 10."""
+"""What the model's loss and metrics read: a traced forward pass, and the queries' labels and weights."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from fewshot_tf.layers import geometry
-from fewshot_tf.layers.noise import seed_stream
-from fewshot_tf.layers.part import as_floats, call_with, plain_names, takes
 from pipelines.episode import Episode
 from pipelines.errors import UserError
-
-if TYPE_CHECKING:
-    from fewshot_tf.methods.model import FewShotModel
 
 
 class Trace(NamedTuple):
@@ -22,46 +17,6 @@ class Trace(NamedTuple):
     adapted: Episode
     adapter_inputs: tuple[Episode, ...]
     loss_seed: tf.Tensor | None
-
-
-def total_loss(
-    model: "FewShotModel", episode: Episode, y: Any, output: Any, sample_weight: Any, training: bool
-) -> tf.Tensor:
-    """This replica's share of the mean over the tasks; the replicas' gradients are summed."""
-    regularisation = model.regularisation()  # first, since calling a part again clears what it added
-    if not isinstance(output, Trace):
-        needs_inputs = any(takes(loss, "adapter_inputs") for loss in model.extra_losses)
-        episode = tf.nest.map_structure(tf.convert_to_tensor, as_floats(episode))
-        inputs = model.trace(episode, None).adapter_inputs if needs_inputs else ()
-        output = Trace(output.logits, output.adapted, inputs, None)
-    labels, mask = as_labels(y), output.adapted.query_mask
-    weights = query_weights(sample_weight, mask)
-    if loss := model.compiled and model.loss:
-        share = _compiled_loss(loss, *real_queries(mask, labels, output.logits, weights))
-        per_task = share * model.distribute_strategy.num_replicas_in_sync
-        per_task *= tf.ones_like(mask[:, 0, 0])
-    else:
-        per_task = tf.reduce_mean(
-            model.head.classification_loss(output.adapted, output.logits, labels, weights), 1
-        )
-    model.log("classification", per_task)
-    task_weights = tf.reduce_mean(geometry.masked_mean(weights, mask), axis=1)
-    values = extra_losses(model, output, labels, training)
-    for name, loss, value in zip(plain_names(model.extra_losses), model.extra_losses, values, strict=True):
-        model.log(name, value)
-        per_task += loss.weight * task_weights * value
-    return tf.nn.compute_average_loss(per_task) + regularisation
-
-
-def extra_losses(model: "FewShotModel", trace: Trace, labels: tf.Tensor, training: bool) -> list[tf.Tensor]:
-    """Each extra loss, unweighted: `[tasks]`."""
-    seeds = seed_stream(trace.loss_seed)
-    offered = {"logits": trace.logits, "head": model.head, "training": training}
-    offered |= {"adapters": tuple(model.adapters), "adapter_inputs": trace.adapter_inputs}
-    return [
-        call_with(loss, trace.adapted, labels, seed=next(seeds) if takes(loss, "seed") else None, **offered)
-        for loss in model.extra_losses
-    ]
 
 
 def as_labels(y: Any) -> tf.Tensor:
@@ -84,7 +39,7 @@ def real_queries(mask: tf.Tensor, *values: tf.Tensor) -> list[tf.Tensor]:
     return [tf.boolean_mask(value, mask > 0) for value in values]
 
 
-def _compiled_loss(loss: Any, labels: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def keras_loss(loss: Any, labels: tf.Tensor, logits: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """This replica's share. Keras's own losses get one-hot labels, or probabilities, if they expect them."""
     loss = keras.losses.get(loss)
     is_function = not isinstance(loss, keras.losses.Loss)

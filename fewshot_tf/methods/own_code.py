@@ -24,8 +24,9 @@ def import_module(name: str) -> ModuleType:
         ) from error
 
 
-def own_function(name: str) -> Callable[[], Any]:
+def own_function(name: str) -> Callable[..., Any]:
     module, _, attribute = name.partition(":")
-    if not callable(function := getattr(import_module(module), attribute, None)):
+    function = getattr(import_module(module), attribute, None)
+    if not callable(function):
         raise UserError(f"The module {module} has no function '{attribute}'. Check the name after the colon.")
     return function

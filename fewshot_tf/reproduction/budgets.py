@@ -1,13 +1,14 @@
 """Budgets: rules that complete the cells' schedules, or shorten them to what a machine can afford."""
 
-import dataclasses
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fewshot_tf.config.aliases import ALIASES
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.recipes import checked_settings, field_name, find_toml, overridden, read_toml, shipped
 from fewshot_tf.reproduction.tables import Cell, config_without_data, read_table
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.recipes import checked_settings, field_name, find_toml, read_toml, shipped
 from pipelines.errors import UserError, unknown_name
 
 FULL_BUDGET, DEFAULT_BUDGET = "paper", "cpu"
@@ -36,12 +37,12 @@ class PlannedCell:
     skip: bool = False
     notes: tuple[str, ...] = ()
 
-    @property
+    @functools.cached_property
     def configs(self) -> list[Config]:
         """One for each seed, without the data's place. With no steps, seeds would all be the same."""
         config = config_without_data(self.benchmark, self.settings)
         seeds = range(config.seed, config.seed + (self.seeds if config.steps else 1))
-        return [dataclasses.replace(config, seed=seed) for seed in seeds]
+        return [config.changed(seed=seed) for seed in seeds]
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,13 @@ class Budget:
 
     def plan(self, cell: Cell) -> PlannedCell:
         """Later rules win. Each is matched against the cell as its table gives it."""
-        facts = dataclasses.asdict(config_without_data(cell.benchmark, cell.settings))
+        config = config_without_data(cell.benchmark, cell.settings)
+        facts = config.as_settings() | {name: getattr(config, name) for name in ALIASES}
         facts |= {key: getattr(cell, key) for key in CELL_KEYS} | {"data": cell.benchmark}
         plan = PlannedCell(cell, cell.benchmark, cell.settings)
         for rule in self.rules:
-            if all(facts[key] in values for key, values in rule.when.items()):
-                settings = plan.settings | rule.settings
+            if all(facts.get(key) in values for key, values in rule.when.items()):
+                settings = overridden(plan.settings, rule.settings)
                 plan = PlannedCell(
                     cell,
                     settings.pop("data", plan.benchmark),
@@ -81,7 +83,8 @@ def read_budget(name: str) -> Budget:
 
 def named_cell(name: str) -> Cell:
     cells = {cell.name: cell for cell in read_table(name.partition("/")[0]).cells}
-    if not (cell := cells.get(name) or cells.get(f"{name}/shuffled")):
+    cell = cells.get(name) or cells.get(f"{name}/shuffled")
+    if not cell:
         raise unknown_name("recipe", name, cells)
     return cell
 
@@ -105,12 +108,12 @@ def _rules(path: Path) -> list[BudgetRule]:
 
 
 def _rule(keys: dict[str, Any]) -> BudgetRule:
-    own = {
+    of_rule = {
         field_name(key): keys.pop(key)
         for key in list(keys)
         if field_name(key) in ("when", "seeds", "skip", "note")
     }
-    when, seeds, skip = own.get("when", {}), own.get("seeds"), own.get("skip")
+    when, seeds, skip = of_rule.get("when", {}), of_rule.get("seeds"), of_rule.get("skip")
     if not isinstance(when, dict):
         raise UserError("'when' takes conditions in braces, as in when = { shot = 5 }.")
     if seeds is not None and not (type(seeds) is int and 1 <= seeds <= MOST_SEEDS):
@@ -126,7 +129,7 @@ def _rule(keys: dict[str, Any]) -> BudgetRule:
         ]
         for key, values in when.items()
     }
-    return BudgetRule(conditions, settings, seeds, skip, str(own.get("note", "")))
+    return BudgetRule(conditions, settings, seeds, skip, str(of_rule.get("note", "")))
 
 
 def _condition(key: str, value: Any) -> Any:
@@ -135,6 +138,7 @@ def _condition(key: str, value: Any) -> Any:
         return checked_settings({key: value})[key]
     cells = (cell for table in shipped("tables") for cell in read_table(table).cells)
     known = dict.fromkeys(getattr(cell, "benchmark" if key == "data" else key) for cell in cells)
-    if (name := str(value).strip().lower()) not in known:
+    name = str(value).strip().lower()
+    if name not in known:
         raise unknown_name(key, str(value), filter(None, known))
     return name

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.growth import pretraining_sizes
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.growth import pretraining_sizes
 
 # About what two fast cores sustain, by `benchmarks.step`.
 FLOP_PER_HOUR = 180e9 * 3600

@@ -1,15 +1,16 @@
 """The runs behind the cells. A run's folder is named by its settings, so tables share what they can."""
 
-import dataclasses
+import functools
+import glob
 import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.settings import FIELDS, PLAIN_DEFAULTS
 from fewshot_tf.reproduction.budgets import PlannedCell
 from fewshot_tf.reproduction.tables import config_without_data
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.defaults import FIELDS
 from fewshot_tf.runs.folder import RunFolder
 
 # All that decides a pre-trained backbone. The seed is not among them: a cell's seeds start from one.
@@ -28,13 +29,17 @@ class Job:
 
     @property
     def name(self) -> str:
-        """The same on every machine, and when a later release adds a setting."""
-        config = self.config
-        changed = {name: v for name, field in FIELDS.items() if (v := getattr(config, name)) != field.default}
+        """The same on every machine."""
+        settings = self.config.as_settings()
+        changed = {name: value for name, value in settings.items() if value != PLAIN_DEFAULTS.get(name)}
         digest = hashlib.sha256(json.dumps(changed | {"data": self.benchmark}, sort_keys=True).encode())
-        return f"{self.benchmark}-{config.method}-{config.way}way-{config.shot}shot-{digest.hexdigest()[:10]}"
+        return f"{self._kind}-{digest.hexdigest()[:10]}"
 
     @property
+    def _kind(self) -> str:
+        return f"{self.benchmark}-{self.config.method}-{self.config.way}way-{self.config.shot}shot"
+
+    @functools.cached_property
     def pretraining(self) -> "Job | None":
         """The run that it starts from: pre-training alone, validated on 5-way 1-shot episodes."""
         if not self.config.pretrain_steps:
@@ -48,14 +53,30 @@ class Job:
         return Job(self.benchmark, config_without_data(self.benchmark, settings))
 
     def folder(self, out: Path) -> RunFolder:
-        return RunFolder(out / ("pretrained" if self == self.pretraining else "runs") / self.name)
+        """The folder with this job's name, or one that holds the same settings under another name."""
+        parent = out / ("pretrained" if self == self.pretraining else "runs")
+        if not (parent / self.name).exists():
+            # A release that spells the settings otherwise has given the same job another digest.
+            for file in sorted(parent.glob(f"{glob.escape(self._kind)}-*/config.json")):
+                if self._is_in(RunFolder(file.parent), out):
+                    return RunFolder(file.parent)
+        return RunFolder(parent / self.name)
+
+    def _is_in(self, folder: RunFolder, out: Path) -> bool:
+        stored = folder.stored_config()
+        wanted = self.placed(stored.data, out)
+        wanted = wanted.changed(tasks=wanted.tasks or stored.tasks)
+        if (stored.method, stored.backbone) != (wanted.method, wanted.backbone):
+            return False
+        return stored.resumed_by(wanted) == wanted
 
     def placed(self, data: str, out: Path) -> Config:
         """The config to train, on this data and from the shared pre-training."""
-        config = dataclasses.replace(self.config, data=data)
-        if (start := self.pretraining) in (None, self):
+        config = self.config.changed(data=data)
+        start = self.pretraining
+        if start is None or start == self:
             return config
-        return dataclasses.replace(config, pretrain_steps=0, init=str(start.folder(out).path.resolve()))
+        return config.changed(pretrain_steps=0, init=str(start.folder(out).path.resolve()))
 
 
 def jobs_of(plan: PlannedCell) -> list[Job]:

@@ -32,10 +32,10 @@ def gather_results(plans: list[PlannedCell], budget: str, out: Path) -> dict[str
             )
     cells = {}
     for cell in (plan.cell for plan in plans if plan.cell.name in finished):
-        own, other = finished[cell.name], finished.get(f"{cell.table}/{cell.minus}/{cell.column}")
-        cells[cell.name] = _measured(own, out)
-        if other and other is not own and _same_episodes(own, other):
-            cells[cell.name]["difference"] = _difference(own.accuracies, other.accuracies)
+        ours, other = finished[cell.name], finished.get(f"{cell.table}/{cell.minus}/{cell.column}")
+        cells[cell.name] = _measured(ours, out)
+        if other and other is not ours and _same_episodes(ours, other):
+            cells[cell.name]["difference"] = _difference(ours.accuracies, other.accuracies)
     return {"format": REPRODUCTION_FORMAT, "budget": budget, "cells": cells}
 
 
@@ -64,7 +64,7 @@ def _same_episodes(first: _Finished, second: _Finished) -> bool:
     return len({(c.test_shape, c.episodes, c.episode_seed, c.split_seed) for c in configs}) == 1
 
 
-def _difference(own: np.ndarray, other: np.ndarray) -> dict[str, float | None]:
+def _difference(ours: np.ndarray, other: np.ndarray) -> dict[str, float | None]:
     if len(other) == 1:  # it has nothing to train, or one seed
-        other = other.repeat(len(own), axis=0)
-    return paired_difference(dict(enumerate(own)), dict(enumerate(other)))
+        other = other.repeat(len(ours), axis=0)
+    return paired_difference(dict(enumerate(ours)), dict(enumerate(other)))

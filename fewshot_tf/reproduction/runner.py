@@ -43,7 +43,8 @@ def run_jobs(jobs: list[Job], sources: dict[str, str], out: Path) -> dict[str, s
 
 def _run(job: Job, data: str, out: Path, wait: bool) -> None:
     for each in dict.fromkeys(filter(None, (job.pretraining, job))):
-        if not (folder := each.folder(out)).results_file.exists():
+        folder = each.folder(out)
+        if not folder.results_file.exists():
             run_unless_finished(each.placed(data, out), folder, export=False, wait=wait)
             _free_graphs()
 

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fewshot_tf.heads import head_entry
-from fewshot_tf.runs.config import Config, has_weights_after_backbone
-from fewshot_tf.runs.defaults import make_config
-from fewshot_tf.runs.recipes import checked_settings, read_recipe, read_toml, shipped
+from fewshot_tf.config.config import Config, make_config
+from fewshot_tf.config.recipes import checked_settings, overridden, read_recipe, read_toml, shipped
 from pipelines.errors import unknown_name
 
 # A gate that reads the queries by position is measured three ways. The first can leak the labels.
@@ -52,11 +50,10 @@ class PaperTable:
 def config_without_data(benchmark: str, settings: dict[str, Any]) -> Config:
     """The config for a benchmark whose place is not known yet. With nothing to train, it has no steps."""
     settings = settings | {"data": "demo" if benchmark == "demo" else f"{benchmark}:{os.devnull}"}
-    still = make_config(**settings | {"steps": 0})
-    adapts = has_weights_after_backbone(still.attention, still.gate, still.head)
-    if head_entry(still.head).frozen or (still.freeze_backbone and not adapts):
-        return still
-    return make_config(**settings)
+    untrained = make_config(**settings | {"steps": 0})
+    if untrained.assembly().can_train(untrained.freeze_backbone):
+        return make_config(**settings)
+    return untrained
 
 
 @functools.cache
@@ -67,19 +64,19 @@ def read_table(name: str) -> PaperTable:
     shared = read_toml(files[name])
     title, rows, columns = (shared.pop(key) for key in ("title", "rows", "columns"))
     cells: list[Cell] = []
-    for row, own in rows.items():
-        figures = own.pop("published", [""] * len(columns))
-        for (column, across), published in zip(columns.items(), figures, strict=True):
-            cells += _cells(name, row, column, published, shared | across | own)
+    for row, of_row in rows.items():
+        figures = of_row.pop("published", [""] * len(columns))
+        for (column, of_column), published in zip(columns.items(), figures, strict=True):
+            cells += _cells(name, row, column, published, shared | of_column | of_row)
     return PaperTable(name, title, cells)
 
 
 def _cells(table: str, row: str, column: str, published: str, keys: dict[str, Any]) -> Iterator[Cell]:
     recipe, benchmark = keys.pop("extends", "").format(column=column), keys.pop("data")
     transductive, minus = keys.pop("transductive", False), keys.pop("minus", "")
-    settings = (read_recipe(recipe) if recipe else {}) | checked_settings(keys)
-    config = config_without_data(benchmark, settings)
-    reads_order = config.gate == "printed" and config.gate_input == "all"
+    settings = overridden(read_recipe(recipe) if recipe else {}, checked_settings(keys))
+    order_sensitive = config_without_data(benchmark, settings).assembly().declaring("order_sensitive")
+    reads_order = any(part.transductive for part in order_sensitive.values())
     for order, changes in (ORDERS if reads_order else {"": {}}).items():
         yield Cell(
             table, row, column, order, recipe, benchmark, settings | changes, published, transductive, minus

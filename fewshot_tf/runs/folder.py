@@ -1,6 +1,5 @@
 """The run folder: claiming one for training, and opening a finished one."""
 
-import dataclasses
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,14 +10,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fewshot_tf.runs.config import Config
-from fewshot_tf.runs.shipped_weights import classes_seen_by
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.migrations import config_from_json, config_to_json
+from fewshot_tf.config.shipped_weights import classes_seen_by
 from pipelines.errors import UserError
 from pipelines.preparation import open_records
 from pipelines.records import Records
 from pipelines.storage import read_versioned_json, remove_partials, write_json
 
-RUN_FORMAT = RESULTS_FORMAT = 1
+RUN_FORMAT, RESULTS_FORMAT = 2, 1
 LOCK = ".lock"
 
 
@@ -61,24 +61,32 @@ class RunFolder:
 
     def stored_config(self) -> Config:
         try:
-            return Config.from_stored(self.stored()["config"])
+            return config_from_json(self.stored())
         except (KeyError, TypeError) as error:
             raise UserError(
                 f"{self.config_file} is damaged or from a newer release ({error}). Restore it, or upgrade."
             ) from error
 
     def resumable(self, config: Config) -> Config:
-        """The config to go on with, or an error that names each setting that differs from the stored run."""
+        """The settings to go on with: those of the stored run, if there is one.
+
+        A setting that `config` chooses otherwise is refused by name.
+        """
         if not self.config_file.exists():
             return config
-        before = self.stored_config()
-        config = dataclasses.replace(config, tasks=config.tasks or before.tasks)
-        if differences := before.differences(config, ("steps",) if config.steps > before.steps else ()):
+        stored = self.stored_config()
+        is_longer = "steps" in config.given and config.steps > stored.steps
+        ignored = ["steps"] if is_longer else []
+        if not config.tasks:  # the stored run has counted its devices
+            ignored.append("tasks")
+        differences = stored.differences(config, ignored)
+        if differences:
             raise UserError(
                 f"{self.path} holds a run with other settings: {'; '.join(differences)}. Only devices, "
                 "precision and a larger `steps` may change on resume. Restore them, or choose another `out`."
             )
-        return config
+        resumed = stored.resumed_by(config)
+        return resumed.changed(steps=config.steps) if is_longer else resumed
 
     def refuse_changed(self, digest_name: str, digest: str, what: str) -> None:
         """Refuse to resume on data or starting weights that are not the ones the run began with."""
@@ -87,18 +95,13 @@ class RunFolder:
                 f"{what} has changed since {self.path} began. Restore it, or choose another `out`."
             )
 
-    def init_rescales(self) -> bool:
-        """False for a run that began when PyTorch weights were always given ImageNet's scaling."""
-        return not self.config_file.exists() or self.stored().get("init_rescales", False)
-
     def record(self, config: Config, records: Records, init_digest: str) -> None:
         versions = {name: metadata.version(name) for name in ("fewshot-tf", "tensorflow", "keras", "numpy")}
         trained = [records.class_names[number] for number in records.classes_in("train")]
         content = {
             "format": RUN_FORMAT,
-            "config": dataclasses.asdict(config),
+            **config_to_json(config),
             "digests": {"data": records.digest, "init": init_digest},
-            "init_rescales": self.init_rescales(),
             "versions": {"python": platform.python_version(), **versions},
             "trained_classes": list(dict.fromkeys(trained + classes_seen_by(config.init))),
         }
@@ -143,7 +146,7 @@ class Run(RunFolder):
     def trained_classes_among(self, records: Records, classes: Iterable[int]) -> list[str]:
         """The names of those classes of the records that this run was trained on."""
         trained = set(self.stored().get("trained_classes", ()))
-        return [name for number in classes if (name := records.class_names[number]) in trained]
+        return [records.class_names[number] for number in classes if records.class_names[number] in trained]
 
 
 def records_for(config: Config, data: str | None = None) -> Records:

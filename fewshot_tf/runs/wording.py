@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.runs.shipped_weights import classes_seen_by
+from fewshot_tf.config.shipped_weights import classes_seen_by
 from pipelines.errors import some_of
 from pipelines.records import Records
 from pipelines.sources import FRAMINGS

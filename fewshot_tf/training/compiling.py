@@ -2,8 +2,8 @@
 
 import keras
 
+from fewshot_tf.config.config import Config
 from fewshot_tf.methods.learner import Learner
-from fewshot_tf.runs.config import Config
 from fewshot_tf.training.devices import Devices
 from fewshot_tf.training.optimizers import meta_optimizer, pretraining_optimizer
 from pipelines.errors import UserError

@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.backbones.precision import has_fast_bfloat16
+from fewshot_tf.config.cluster import read_cluster
+from fewshot_tf.config.strategy import choose_strategy
 from fewshot_tf.kernels.library import are_available
-from fewshot_tf.runs.cluster import read_cluster
-from fewshot_tf.runs.strategy import choose_strategy
 from fewshot_tf.training.worker_group import WorkerGroup
 from pipelines.errors import UserError
 from pipelines.progress import log

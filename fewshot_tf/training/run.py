@@ -1,13 +1,13 @@
-"""A whole run. Everything that can be refused without TensorFlow is refused before it is imported."""
+"""A whole run. What can be refused is refused before anything is trained or written."""
 
 from contextlib import nullcontext
 from os import PathLike
 from typing import Any
 
-from fewshot_tf.runs.cluster import read_cluster
-from fewshot_tf.runs.config import Config
+from fewshot_tf.config.cluster import read_cluster
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.shipped_weights import refuse_missing_init
 from fewshot_tf.runs.folder import Run, RunFolder, records_for
-from fewshot_tf.runs.shipped_weights import refuse_missing_init
 from fewshot_tf.runs.wording import LEAKING
 from fewshot_tf.training.samplers import make_samplers
 from pipelines.errors import UserError
@@ -38,12 +38,12 @@ def run_unless_finished(
     """`export` adds the SavedModel, and `wait` waits for a process that holds the folder."""
     cluster = read_cluster()
     folder.refuse_if_foreign()
-    folder.resumable(config)
-    refuse_missing_init(config.init)
-    records = records_for(config)
-    samplers = make_samplers(config, records)
+    planned = folder.resumable(config)
+    refuse_missing_init(planned.init)
+    records = records_for(planned)
+    samplers = make_samplers(planned, records)
     with folder.claimed(wait) if cluster.is_chief else nullcontext():
-        config = folder.resumable(config)
+        config = folder.resumable(config)  # again, since another process may have begun it meanwhile
         folder.refuse_changed("data", records.digest, f"`data={config.data}`")
         if cluster.workers == 1 and _is_finished(folder, config, export):  # other workers would wait for ever
             log.info("%s is already finished.", folder.path)

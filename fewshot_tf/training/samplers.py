@@ -1,10 +1,10 @@
-"""A run's samplers. Making them checks the data against the episodes before TensorFlow is imported."""
+"""A run's samplers. Making them checks the data against the episodes before any training."""
 
 import dataclasses
 import functools
 from dataclasses import dataclass
 
-from fewshot_tf.runs.config import Config
+from fewshot_tf.config.config import Config
 from pipelines.episode import EpisodeShape
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -37,10 +37,11 @@ def make_samplers(config: Config, records: Records) -> Samplers:
     drop = config.drop_small_classes
     test = sampler("test", config.test_shape, config.episode_seed, drop)
     train = sampler("train", config.train_shape, config.seed, drop) if config.steps else None
-    shape = _validation_shape(config, records)
+    has_fixed_size = bool(config.assembly().declaring("fixed_size"))
+    shape = config.test_shape if has_fixed_size else _validation_shape(config, records)
     validation = sampler("val", shape, config.episode_seed, drop)
     pair_shape = dataclasses.replace(shape, views=2)
-    if config.gate != "printed":
+    if not has_fixed_size:
         pair_shape = dataclasses.replace(pair_shape, query=min(shape.query, config.train_query))
     try:
         pairs = sampler("val", pair_shape, config.episode_seed)
@@ -52,7 +53,7 @@ def make_samplers(config: Config, records: Records) -> Samplers:
 def _validation_shape(config: Config, records: Records) -> EpisodeShape:
     shape = config.test_shape
     usable = int((records.class_counts[records.classes_in("val")] >= shape.pictures_per_class).sum())
-    if 2 <= usable < shape.way and config.gate != "printed":
+    if 2 <= usable < shape.way:
         log.warning("Validating %d-way: the val split has no more classes of the size needed.", usable)
         return dataclasses.replace(shape, way=usable)
     return shape

@@ -4,10 +4,11 @@ import dataclasses
 
 import tensorflow as tf
 
+from fewshot_tf.config.config import Config
+from fewshot_tf.config.growth import pretraining_sizes
+from fewshot_tf.config.settings import DEVICE_SETTINGS
 from fewshot_tf.evaluation.features import weights_digest
-from fewshot_tf.runs.config import DEVICE_SETTINGS, Config
 from fewshot_tf.runs.folder import RunFolder
-from fewshot_tf.runs.growth import pretraining_sizes
 from fewshot_tf.training import compiling
 from fewshot_tf.training.board import Board
 from fewshot_tf.training.checkpoints import Checkpoints, Progress
@@ -30,17 +31,17 @@ class Trainer:
         self.devices = choose_devices(config.precision, config.xla, config.cpu_devices, config.backbone)
         log.info("Training on %s, in %s.", self.devices.names, self.devices.precision)
         self.workers = self.devices.workers
-        self.config = dataclasses.replace(config, tasks=config.tasks or self.devices.replicas)
+        self.config = config.changed(tasks=config.tasks or self.devices.replicas)
         batch = config.pretrain_batch if config.pretrain_steps else 0
         self.devices.refuse_unequal_shares(tasks=self.config.tasks, pretrain_batch=batch)
         self.records, self.samplers, self.folder = records, samplers, folder
         with self.devices.strategy.scope():
-            self.model = new_model(self.config, folder.init_rescales())
+            self.model = new_model(self.config)
         init_digest = weights_digest(self.model.backbone) if config.init else ""
         folder.refuse_changed("init", init_digest, f"`init={config.init}`")
-        settings = dataclasses.asdict(self.config) | {"data": records.digest, "init": init_digest}
+        settings = self.config.as_settings() | {"data": records.digest, "init": init_digest}
         self.workers.must_agree(
-            {f"`{name}`": v for name, v in settings.items() if name not in DEVICE_SETTINGS}
+            {f"`{name}`": value for name, value in settings.items() if name not in DEVICE_SETTINGS}
             # The kernels exchange other statistics, so a worker without them would wait for ever.
             | {"having a C++ compiler, or FEWSHOT_TF_KERNELS": self.devices.own_kernels}
         )
@@ -87,8 +88,6 @@ class Trainer:
         config, board = self.config, Board(self.folder.tensorboard / "meta")
         with self.devices.strategy.scope():
             compiling.compile_for_meta_training(self.model, config, self.devices)
-        if config.steps and self.workers.is_chief:
-            self.validator.warn_of_idle_consistency()
         start = self.model.backbone.get_weights() if config.blend else []
         table: Table = self.records
         if config.freeze_backbone and config.steps:  # before the phase, so that it is not timed as a step

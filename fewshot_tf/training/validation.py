@@ -5,19 +5,17 @@ import itertools
 import numpy as np
 import tensorflow as tf
 
+from fewshot_tf.config.config import Config
 from fewshot_tf.evaluation import scoring
 from fewshot_tf.evaluation.features import Embedder, pictures_used
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.losses.consistency import Consistency
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.runs.config import Config
 from fewshot_tf.training.samplers import Samplers
-from pipelines.episode import Draw, Episode, Table
-from pipelines.progress import log
+from pipelines.episode import Episode, Table
 from pipelines.records import Records
 
 MOST_PAIRS = 200
-IDLE_GRADIENT_SHARE, IDLE_PAIRS = 0.01, 2
 
 
 class Validator:
@@ -29,9 +27,7 @@ class Validator:
         self.encoder = (
             self.embedder if model.reads == "vectors" else Embedder(model, records, for_method=True)
         )
-        self._consistency = Consistency(
-            temperature=config.consistency_temperature, standardise=config.consistency_scale == "standard"
-        )
+        self._consistency = _watched_consistency(model)
         self.pairs = []
         if samplers.validation_pairs is not None and config.steps and model.reads == "vectors":
             batch = scoring.tasks_per_batch(samplers.validation_pairs.shape, model.dim)
@@ -63,31 +59,6 @@ class Validator:
         """The method's accuracy on each episode, for paired comparisons."""
         return self._scores(self.by_method, self._table())
 
-    def warn_of_idle_consistency(self) -> None:
-        """Compare CECR's pull on the features with the classification loss's, on two validation pairs."""
-        model = self.model
-        loss = next((own for own in model.extra_losses if isinstance(own, Consistency) and own.weight), None)
-        if loss is None or not self.pairs:
-            return
-        draw = Draw(*(part[:IDLE_PAIRS] for part in self.pairs[0]))
-        table = self.encoder.table(pictures_used([draw], len(self.encoder.records)))
-        episode, labels = model(draw.load(table)).adapted, tf.constant(draw.query_labels)
-        with tf.GradientTape(persistent=True) as tape:
-            tape.watch(features := [episode.support, episode.query])
-            weighted = loss.weight * loss(episode, labels, head=model.head)
-            plain = model.head.classification_loss(episode, model.head(episode), labels, episode.query_mask)
-            plain = tf.reduce_mean(plain, axis=1)
-        own, other = (
-            float(tf.linalg.global_norm(tape.gradient(each, features))) for each in (weighted, plain)
-        )
-        if own < IDLE_GRADIENT_SHARE * other:
-            remedy = "Raise `consistency_weight`" if loss.standardise else "Pass `consistency_scale=standard`"
-            log.warning(
-                "CECR will change next to nothing: its gradient is %.2g%% of the classification loss's. "
-                "%s, or lower `consistency_temperature`.",
-                *(100 * own / other, remedy),
-            )
-
     def _table(self) -> Table:
         return self.encoder.split("val") if self.config.freeze_backbone else self.encoder.table(self.numbers)
 
@@ -102,3 +73,11 @@ class Validator:
         correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32)
         loss = self._consistency(adapted, labels, head=self.model.head)
         return {"pair_accuracy": 100 * tf.reduce_mean(correct, axis=[1, 2]), "pair_consistency": loss}
+
+
+def _watched_consistency(model: FewShotModel) -> Consistency:
+    """The loss that validation shows for any method: MELR Eq. 8, at the model's own T if it has one."""
+    for loss in model.extra_losses:
+        if isinstance(loss, Consistency):
+            return Consistency(temperature=loss.temperature, standardise=loss.standardise)
+    return Consistency()

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fewshot_tf.runs.cluster import Cluster
+from fewshot_tf.config.cluster import Cluster
 from pipelines.errors import UserError
 
 _LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.DeadlineExceededError)

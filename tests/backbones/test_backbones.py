@@ -6,13 +6,13 @@ import pytest
 import tensorflow as tf
 from safetensors.numpy import load_file, save_file
 
-from fewshot_tf import FewShotModel, UserError, make_config
+from fewshot_tf import Config, FewShotModel, UserError, make_config
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.backbone import IMAGENET_DEVIATION, IMAGENET_MEAN
 from fewshot_tf.backbones.resnet12 import drop_block
 from fewshot_tf.backbones.torch_weights import TorchWeights
+from fewshot_tf.config.migrations import config_from_json
 from fewshot_tf.methods.model_file import save_model
-from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.training.starting_weights import new_model
 
 PICTURES = np.random.default_rng(0).integers(256, size=(6, 32, 32, 3)).astype("float32")
@@ -108,7 +108,7 @@ def test_bfloat16_is_for_training_steps_only():
     ],
 )
 def test_table_5s_parameter_counts(backbone, attention, published):
-    model = FewShotModel(MethodSpec(backbone=backbone, size=16, attention=attention, views=2))
+    model = FewShotModel(Config(method="protonet", backbone=backbone, size=16, attention=attention, views=2))
     cancelled_biases = 4 * 64 if backbone == "conv4-64" else 0
     assert sum(np.prod(weight.shape) for weight in model.trainable_weights) + cancelled_biases == published
 
@@ -175,11 +175,17 @@ def test_feats_resnet_12_keeps_feats_scaling_but_an_earlier_run_keeps_its_own(tm
     expected = imported.backbone.maps(tf.constant(normalised), False, None)
     later = new_model(dataclasses.replace(config, init=str(tmp_path)))
     np.testing.assert_allclose(later.backbone(pictures), expected, atol=1e-4 * np.abs(expected).max())
-    assert new_model(config, rescales=False).backbone.mean == IMAGENET_MEAN
+    of_format_1 = {name: getattr(config, name) for name in ("method", "backbone", "size", "init")}
+    of_format_1 |= {"attention": "none", "gate": "none", "consistency": "none", "contrastive_weight": 0}
+    earlier = config_from_json({"format": 1, "config": of_format_1, "digests": {}})
+    assert new_model(earlier).backbone.mean == IMAGENET_MEAN
 
 
 def test_a_lone_picture_is_never_convolved_alone(monkeypatch):
-    embed, pictures = FewShotModel(MethodSpec(size=16)).embed, np.random.default_rng(0).random((3, 16, 16, 3))
+    embed, pictures = (
+        FewShotModel(Config(method="protonet", size=16)).embed,
+        np.random.default_rng(0).random((3, 16, 16, 3)),
+    )
     together, batches = embed(255 * pictures), []
 
     def convolve(inputs, *arguments, real=tf.nn.conv2d):

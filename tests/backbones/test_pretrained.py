@@ -7,14 +7,13 @@ import keras
 import numpy as np
 import pytest
 
-from fewshot_tf import UserError, make_config, train_run
+from fewshot_tf import Config, UserError, make_config, train_run
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.pretrained.hub import find_checkpoint, folder_checkpoint
 from fewshot_tf.backbones.pretrained.presets import PRESETS
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts, token_numbers
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
 from fewshot_tf.methods.model import FewShotModel
-from fewshot_tf.methods.spec import MethodSpec
 from fewshot_tf.training.starting_weights import new_model
 from tests.tiny_models import CONFIGS, TEXTS, pattern
 
@@ -55,7 +54,7 @@ def test_the_text_tower_gives_pytorchs_embeddings(tiny_model):
 
 
 def test_dinov2_small_keeps_the_names_that_its_weights_are_stored_under():
-    stored = FewShotModel(MethodSpec("dinov2-small", 32)).snapshot()
+    stored = FewShotModel(Config(method="protonet", backbone="dinov2-small", size=32)).snapshot()
     names = [name.removeprefix("backbone/") for name in stored if name.startswith("backbone/")]
     assert len(names) == 4 + 12 * 18 + 2
     assert {"patch_kernel", "class_token", "block12/scale2", "block1/query/kernel", "norm/beta"} < set(names)

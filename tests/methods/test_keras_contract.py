@@ -157,8 +157,60 @@ def test_masks_may_be_boolean(name):
 def test_a_method_that_is_passed_to_config_counts():
     model = fs.FewShotModel(fs.Config(method="ea-tpn", size=16))
     assert model.transductive and model.gate and isinstance(model.head, fs.heads.LabelPropagation)
-    assert model.head.temperature == 1 and not fs.FewShotModel(fs.Config(size=16)).adapters
+    assert model.head.temperature == 1
     assert fs.Config(method="melr", consistency="none").consistency == "none"
+
+
+def test_a_config_builds_the_method_that_it_names():
+    config = fs.Config(shot=5, size=16)
+    model = fs.FewShotModel(config)
+    assert config.method == "melr" and config.views == 2
+    assert [type(part) for part in model.adapters] == [fs.layers.EpisodeAttention]
+    assert [type(part) for part in model.extra_losses] == [fs.losses.Consistency]
+
+
+def test_parts_are_given_by_keyword():
+    with pytest.raises(fs.UserError, match="by keyword"):
+        fs.FewShotModel(small_backbone())
+
+
+class Subclassed(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.stack = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Conv2D(8, 3)])
+
+    def call(self, pixels):
+        return self.stack(pixels / 255)
+
+
+def functional(shape):
+    pixels = keras.Input(shape)
+    return keras.Model(pixels, keras.layers.Conv2D(8, 3)(keras.layers.Rescaling(1 / 255)(pixels)))
+
+
+def sequential(*first):
+    return keras.Sequential([*first, keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(8, 3)])
+
+
+BACKBONE_KINDS = {
+    "sequential": sequential,
+    "sequential with an input": lambda: sequential(keras.Input((4, 4, 3))),
+    "sequential with an input of any size": lambda: sequential(keras.Input((None, None, 3))),
+    "nested sequential with an input": lambda: keras.Sequential([sequential(keras.Input((4, 4, 3)))]),
+    "functional": lambda: functional((4, 4, 3)),
+    "functional of any size": lambda: functional((None, None, 3)),
+    "subclassed": Subclassed,
+}
+
+
+@pytest.mark.parametrize("kind", BACKBONE_KINDS)
+def test_every_kind_of_keras_backbone_trains_saves_and_loads(kind, batch, tmp_path):
+    model = fs.FewShotModel(backbone=BACKBONE_KINDS[kind]())
+    model.compile("sgd")
+    model.fit(*batch, verbose=0)
+    model.save(tmp_path / "mine.keras")
+    for load in (fs.load_model, keras.models.load_model):
+        np.testing.assert_array_equal(load(tmp_path / "mine.keras")(batch[0]).logits, model(batch[0]).logits)
 
 
 def test_an_episode_from_arrays_sorts_its_labels():

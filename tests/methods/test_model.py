@@ -8,13 +8,12 @@ import tensorflow as tf
 from PIL import Image
 from scipy.special import log_softmax
 
-from fewshot_tf import Episode, FewShotModel, UserError, load_model, make_config
+from fewshot_tf import Config, Episode, FewShotModel, UserError, load_model, make_config
 from fewshot_tf.backbones import Conv4
 from fewshot_tf.methods.model_file import save_model
-from fewshot_tf.methods.spec import MethodSpec
 from tests.synthetic import class_means, feature_episode, randomised, squared_distances
 
-MELR = MethodSpec(size=16, views=2, attention="cross", consistency="kd", consistency_weight=0.3)
+MELR = Config(size=16, consistency_weight=0.3)
 
 
 @pytest.mark.parametrize("query", [1, 4])

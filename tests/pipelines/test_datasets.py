@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fewshot_tf.runs.config import AUGMENTATIONS
+from fewshot_tf.config.config import AUGMENTATIONS
 from pipelines.augment import augment
 from pipelines.datasets import classification_stream, episode_stream, plain_input_errors
 from pipelines.episode import EpisodeShape

@@ -1,11 +1,14 @@
 import dataclasses
+import json
 import re
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
 from fewshot_tf import FewShotModel, UserError, make_config, train
 from fewshot_tf.backbones import make_backbone
+from fewshot_tf.config.recipes import shipped
 from fewshot_tf.evaluation import features
 from fewshot_tf.reproduction.budgets import full_recipe, read_budget
 from fewshot_tf.reproduction.cost import estimated_hours, training_flop
@@ -13,8 +16,8 @@ from fewshot_tf.reproduction.jobs import Job, jobs_of
 from fewshot_tf.reproduction.runner import run_jobs
 from fewshot_tf.reproduction.tables import config_without_data, read_table
 from fewshot_tf.runs.folder import Run
-from fewshot_tf.runs.recipes import shipped
 from pipelines.sources import demo
+from pipelines.storage import write_json
 
 CELLS = {cell.name: cell for table in shipped("tables") for cell in read_table(table).cells}
 STRUCTURE = (
@@ -70,9 +73,9 @@ def test_each_kind_of_recipe_trains_and_is_as_its_table_says(name, out, monkeypa
 def test_every_recipe_loads_under_every_budget_and_keeps_its_task(budget):
     rules = read_budget(budget)
     for cell in CELLS.values():
-        config, own = rules.plan(cell).configs[0], config_without_data(cell.benchmark, cell.settings)
+        config, in_table = rules.plan(cell).configs[0], config_without_data(cell.benchmark, cell.settings)
         for name in ("backbone", "way", "shot", "labelled", "query_order", "gate", "head"):
-            assert getattr(config, name) == getattr(own, name), cell.name
+            assert getattr(config, name) == getattr(in_table, name), cell.name
         assert config.steps or config.pretrain_steps or config.init, f"{cell.name} would test random weights"
 
 
@@ -119,12 +122,16 @@ def test_train_takes_a_cell_by_name_but_not_without_data(refusal, monkeypatch):
     assert [(c.method, c.shot, c.steps, c.pretrain_steps) for c in trained] == [("ceam", 5, 7, 37_000)]
 
 
-def test_stored_runs_keep_their_names():
+def test_a_run_that_was_stored_under_an_earlier_name_is_found(tmp_path):
     job = Job("cub", config_without_data("cub", full_recipe("melr-3/melr/1shot")[1]))
-    assert (job.name, job.pretraining.name) == (
-        "cub-melr-5way-1shot-fa3118ba3f",
-        "cub-protonet-5way-1shot-6d6c546f24",
-    )
+    stored = json.loads(Path(__file__).with_name("format-1-runs.json").read_text())
+    for folder, content in stored.items():
+        content["config"]["init"] = content["config"]["init"].replace("OUT", str(tmp_path))
+        write_json(tmp_path / folder / "config.json", content)
+    assert job.folder(tmp_path).path == tmp_path / "runs/cub-melr-5way-1shot-fa3118ba3f"
+    assert job.pretraining.folder(tmp_path).path == tmp_path / "pretrained/cub-protonet-5way-1shot-6d6c546f24"
+    other = Job("cub", job.config.changed(seed=1))
+    assert other.folder(tmp_path).path.name == other.name
 
 
 @pytest.mark.parametrize("name", ["conv4-64", "conv4-512", "resnet12", "resnet12-narrow"])

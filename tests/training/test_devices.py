@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.util.tensor_util import make_ndarray
 
 from fewshot_tf import UserError, train
-from fewshot_tf.runs.cluster import read_cluster
+from fewshot_tf.config.cluster import read_cluster
 from tests.forks import forking
 from tests.processes import finished, forking_in_private_network, wait_until
 

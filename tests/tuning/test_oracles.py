@@ -38,7 +38,10 @@ def play(search, restarts=False):
 )
 def test_restarts_lose_and_repeat_no_trial(tmp_path, strategy, words, budget, count):
     unbroken, broken = (
-        play(Search({}, read_space(words), tmp_path / str(restarts), strategy, **budget), restarts)
+        play(
+            Search.planned({}, read_space(words), tmp_path / str(restarts), strategy=strategy, **budget),
+            restarts,
+        )
         for restarts in (False, True)
     )
     assert broken == unbroken and len({tuple(sorted(values.items())) for values in broken}) == count == len(
@@ -56,7 +59,9 @@ def test_restarts_lose_and_repeat_no_trial(tmp_path, strategy, words, budget, co
 )
 def test_a_larger_budget_extends_a_finished_search(tmp_path, strategy, words, budget, first, then):
     def points(folder, size):
-        tried = play(Search({}, read_space(words), tmp_path / folder, strategy, **{budget: size}))
+        tried = play(
+            Search.planned({}, read_space(words), tmp_path / folder, strategy=strategy, **{budget: size})
+        )
         return [
             {name: value for name, value in values.items() if name != "tuner/trial_id"} for values in tried
         ]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fewshot_tf import make_config
+from fewshot_tf import UserError, make_config
+from fewshot_tf.config.recipes import read_recipe
 from fewshot_tf.runs.folder import Run, records_for
-from fewshot_tf.runs.recipes import read_recipe
 from tests.forks import forking
 from tests.processes import finished, forking_in_private_network, wait_until
 from tuning import __main__ as tune
@@ -90,11 +90,9 @@ def test_a_promoted_trial_continues_its_weights_optimiser_and_episodes(tiny_run,
     settings = {"init": tiny_run, "freeze_backbone": True, "steps": 9, "validation_episodes": 4}
     ends = []
     for name, rungs in (("promoted", (3, 9)), ("straight", (9,))):
-        search = Search(settings, read_space(["dropout=0.2"]), tmp_path / name)
+        search = Search.planned(settings, read_space(["dropout=0.2"]), tmp_path / name)
         for rung in rungs:
-            outcome = Trials(search, records_for(search.config())).outcome(
-                {"dropout": 0.2, "tuner/epochs": rung}
-            )
+            outcome = Trials(search, records_for(search.base)).outcome({"dropout": 0.2, "tuner/epochs": rung})
             assert (outcome.steps, outcome.is_full) == (rung, rung == 9)
         with np.load(tmp_path / name / "trials/0.2/checkpoints/meta-0000000009.npz") as arrays:
             ends.append({key: arrays[key] for key in arrays if key.startswith(("weights", "optimizer"))})
@@ -112,11 +110,27 @@ def test_a_promoted_trial_continues_its_weights_optimiser_and_episodes(tiny_run,
         ),
         ("--steps 20", "--steps 30", "--steps was 20, now 30"),
         ("--json", "--strategy random", "--strategy was grid, now random"),
-        ("--json", "--size 32", "the pictures of --data have changed"),
+        ("--json", "--size 32", "--size was 28, now 32"),
     ],
 )
 def test_a_changed_search_is_refused_by_name(searched, refusal, old, new, message):
     assert message in refusal(tune, *FLAGS.replace(old, new).split(), "--out", searched)
+
+
+def test_a_search_on_changed_pictures_is_refused(tmp_path):
+    search = Search.planned({}, (), tmp_path)
+    search.record_or_compare("one digest")
+    with pytest.raises(UserError, match="the pictures of `data` have changed"):
+        search.record_or_compare("another")
+
+
+def test_the_default_grid_lies_around_the_default_settings_and_a_stored_search_keeps_its_own(tmp_path):
+    search = Search.planned({}, (), tmp_path / "new")
+    weights, temperatures = (dimension.values for dimension in search.space)
+    assert weights[0] < search.base.consistency_weight < weights[-1]
+    assert temperatures[0] < search.base.temperature < temperatures[-1]
+    Search.planned({}, read_space(["λ=0.02,0.05", "T=16,128"]), tmp_path / "old").record_or_compare("")
+    assert Search.planned({}, (), tmp_path / "old").space == read_space(["λ=0.02,0.05", "T=16,128"])
 
 
 @pytest.mark.parametrize(
@@ -129,6 +143,7 @@ def test_a_changed_search_is_refused_by_name(searched, refusal, old, new, messag
         ("--search dropout=0:0.5:log --strategy random", "above 0 for 'log'"),
         ("--search shot=1,5", "All trials share --shot"),
         ("--method protonet", "--consistency-weight has no effect"),
+        ("--consistency l2", "--consistency-temperature has no effect"),
         ("--consistency-weight 0.1", "both set and searched"),
         ("--strategy hyperband --trials 5", "--sweeps"),
     ],

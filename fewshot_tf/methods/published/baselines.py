@@ -4,11 +4,11 @@ from fewshot_tf import heads
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("baseline++", head="logistic", pretrain_head="cosine")
+@register("baseline++")
 def baseline_plus_plus() -> Parts:
-    return {"head": heads.Logistic()}
+    return {"head": heads.Logistic(), "defaults": {"pretrain_head": "cosine", "steps": 0}}
 
 
-@register("meta-baseline", head="method", temperature=1.0, pooling="average")
+@register("meta-baseline")
 def meta_baseline() -> Parts:
     return {"pooling": "average", "head": heads.CosinePrototypes()}

@@ -4,6 +4,6 @@ from fewshot_tf import heads
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("bilinear", head="method", temperature=0.1, pooling="bilinear")
+@register("bilinear")
 def bilinear() -> Parts:
     return {"pooling": "bilinear", "head": heads.ClassScatter()}

@@ -4,6 +4,6 @@ from fewshot_tf import heads, layers
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("deepbdc", head="method", temperature=16.0)
+@register("deepbdc")
 def deepbdc() -> Parts:
-    return {"adapters": [layers.DistanceCovariance()], "head": heads.Prototypes()}
+    return {"adapters": [layers.DistanceCovariance()], "head": heads.Prototypes(temperature=16.0)}

@@ -4,6 +4,6 @@ from fewshot_tf import heads
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("dn4", head="method", temperature=0.03)
+@register("dn4")
 def dn4() -> Parts:
     return {"head": heads.LocalNeighbours()}

@@ -1,25 +1,20 @@
 """FEAT (Ye et al., CVPR 2020)."""
 
-import functools
-
 from fewshot_tf import heads, layers, losses
 from fewshot_tf.methods.registry import Parts, register
 
-_register = functools.partial(
-    register, attention="intra", contrastive_weight=1.0, many_shots={"contrastive_weight": 0.1}
-)
+
+@register("feat")
+def feat(shot: int) -> Parts:
+    attention = layers.EpisodeAttention(across_views=False, keys="prototypes", targets="prototypes")
+    if shot == 1:
+        contrastive = losses.Contrastive(weight=1.0, temperature=16.0)
+    else:
+        contrastive = losses.Contrastive(weight=0.1, temperature=64.0)
+    return {"adapters": [attention], "head": heads.Prototypes(), "extra_losses": [contrastive]}
 
 
-@_register("feat", attention_keys="prototypes", attention_targets="prototypes")
-def feat() -> Parts:
-    return {
-        "adapters": [layers.EpisodeAttention(across_views=False, keys="prototypes", targets="prototypes")],
-        "head": heads.Prototypes(),
-        "extra_losses": [losses.Contrastive()],
-    }
-
-
-@_register("feat-transductive", attention_keys="all", attention_targets="support", head="semi-prototypes")
-def feat_transductive() -> Parts:
+@register("feat-transductive")
+def feat_transductive(shot: int) -> Parts:
     attention = layers.EpisodeAttention(across_views=False, keys="all", targets="support")
-    return feat() | {"adapters": [attention], "head": heads.SemiPrototypes()}
+    return feat(shot) | {"adapters": [attention], "head": heads.SemiPrototypes()}

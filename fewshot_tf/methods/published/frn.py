@@ -4,6 +4,6 @@ from fewshot_tf import heads, losses
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("frn", head="method", temperature=16.0)
+@register("frn")
 def frn() -> Parts:
     return {"head": heads.Reconstruction(), "extra_losses": [losses.Orthogonality()]}

@@ -4,18 +4,22 @@ from fewshot_tf import heads
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("protonet-pair", views=2)
 @register("protonet")
 def protonet() -> Parts:
-    """On two episodes a step, it is MELR's ProtoNet†."""
     return {"head": heads.Prototypes()}
 
 
-@register("simpleshot", head="simpleshot")
+@register("protonet-pair")
+def protonet_pair() -> Parts:
+    """MELR's ProtoNet†, which trains on two episodes a step."""
+    return protonet() | {"defaults": {"views": 2}}
+
+
+@register("simpleshot")
 def simpleshot() -> Parts:
-    return {"head": heads.SimpleShot()}
+    return {"head": heads.SimpleShot(), "defaults": {"steps": 0}}
 
 
-@register("semi-protonet", head="semi-prototypes")
+@register("semi-protonet")
 def semi_protonet() -> Parts:
     return {"head": heads.SemiPrototypes()}

@@ -4,7 +4,7 @@ from fewshot_tf import heads
 from fewshot_tf.methods.registry import Parts, register
 
 
-# At a higher rate, the head can end by giving every pair one score.
-@register("relation", {"learning_rate": 5e-4, "adapter_rate_factor": 2.0}, head="method", temperature=1.0)
+@register("relation")
 def relation() -> Parts:
-    return {"head": heads.Relation()}
+    # At a higher rate, the head can end by giving every pair one score.
+    return {"head": heads.Relation(), "defaults": {"learning_rate": 5e-4, "adapter_rate_factor": 2.0}}

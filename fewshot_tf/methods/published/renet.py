@@ -4,6 +4,6 @@ from fewshot_tf import heads, layers
 from fewshot_tf.methods.registry import Parts, register
 
 
-@register("renet", head="method", temperature=0.2)
+@register("renet")
 def renet() -> Parts:
     return {"adapters": [layers.SelfCorrelation()], "head": heads.CrossCorrelation()}

@@ -2,7 +2,7 @@
 
 import itertools
 
-from fewshot_tf.runs.config import Config
+from fewshot_tf.config.config import Config
 
 # The backbones halve a picture four times, so other sizes would waste their edges.
 GROWTH = 16

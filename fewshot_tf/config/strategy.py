@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from fewshot_tf.runs.cluster import read_cluster
+from fewshot_tf.config.cluster import read_cluster
 from pipelines.errors import UserError
 from pipelines.progress import log
 

@@ -3,7 +3,10 @@ import dataclasses
 import pytest
 
 from fewshot_tf import UserError, make_config
-from fewshot_tf.runs.recipes import read_recipe, shipped, write_recipe
+from fewshot_tf.config.migrations import config_to_json
+from fewshot_tf.config.recipes import overridden, read_recipe, shipped, write_recipe
+from fewshot_tf.runs.folder import RunFolder
+from pipelines.storage import write_json
 
 
 @pytest.mark.parametrize(
@@ -14,9 +17,9 @@ from fewshot_tf.runs.recipes import read_recipe, shipped, write_recipe
         ({"way": 1}, "`way` must be at least 2"),
         ({"steps": 2.5}, "`steps` takes a whole number"),
         ({"learning_rate": float("nan")}, "`learning_rate` must"),
-        ({"method": "cecr", "views": 1}, "CECR compares.*`views=2`"),
-        ({"method": "ceam", "views": 1}, "CEAM attends"),
-        ({"method": "ea-proto", "train_way": 10}, "printed gate.*`gate=order-free`"),
+        ({"method": "cecr", "views": 1}, "consistency of cecr.*`views=2`"),
+        ({"method": "ceam", "views": 1}, "attention of ceam.*`views=2`"),
+        ({"method": "ea-proto", "train_way": 10}, "gate of ea-proto fits only one size.*Drop `train_way`"),
         ({"method": "melr", "head": "tim"}, "cannot follow attention"),
         ({"method": "protonet", "head": "tim", "steps": 5}, "`steps=0`"),
         ({"shot": 5, "labelled": 0.5}, "not a whole number of pictures"),
@@ -35,19 +38,51 @@ def test_senseless_settings_are_refused_with_the_reason(settings, message):
 
 def test_defaults_follow_the_data_the_backbone_and_the_shot():
     omniglot, resnet = make_config(data="omniglot:x"), make_config(data="cub:x", backbone="resnet12", shot=5)
-    assert (omniglot.size, omniglot.ink, omniglot.consistency_weight, omniglot.consistency_temperature) == (
-        28,
-        True,
-        0.1,
-        128,
-    )
+    assert (omniglot.size, omniglot.ink, omniglot.temperature) == (28, True, 16)
     assert (resnet.size, resnet.optimizer, resnet.learning_rate, resnet.weight_decay) == (
         84,
         "sgd",
         1e-4,
         5e-4,
     )
-    assert (resnet.temperature, resnet.consistency_weight, resnet.consistency_temperature) == (32, 0.05, 64)
+    assert resnet.temperature == 32
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [({}, (0.1, 128)), ({"shot": 5}, (0.05, 64)), ({"shot": 5, "consistency_weight": 2}, (2, 64))],
+)
+def test_the_papers_recipe_keeps_the_printed_settings(flags, expected):
+    config = make_config(**overridden(read_recipe("melr-paper"), flags))
+    assert (config.consistency_weight, config.consistency_temperature) == expected
+
+
+def test_an_alias_is_the_same_as_the_argument_that_it_stands_for():
+    by_alias = make_config(dropout=0.2, gate="order-free", train_way=5)
+    by_argument = {"attention.output_dropout": 0.2, "gate.used": True, "gate.order_free": True}
+    assert by_alias == make_config(**by_argument, train_way=5)
+    assert (by_alias.dropout, by_alias.gate, by_alias.contrastive_weight) == (0.2, "order-free", None)
+    assert [part.name for part in by_alias.assembly().adapters] == ["gate", "attention"]
+    assert dataclasses.replace(by_alias, attention="none").attention == "none"
+
+
+def test_a_stored_run_keeps_the_defaults_that_it_began_with(tmp_path):
+    today = make_config(shot=2)
+    earlier = today.changed(learning_rate=0.5, options=today.options | {"consistency.weight": 0.1})
+    write_json(tmp_path / "config.json", {"format": 2, **config_to_json(earlier)})
+    folder = RunFolder(tmp_path)
+    assert folder.resumable(today) == earlier != today
+    with pytest.raises(UserError, match=r"`consistency_weight` was 0\.1, now 1\.0"):
+        folder.resumable(make_config(shot=2, consistency_weight=1))
+    with pytest.raises(UserError, match="`shot` was 2, now 1"):
+        folder.resumable(make_config())
+
+
+def test_a_stored_run_never_chooses_the_code_that_runs(tmp_path):
+    stored = make_config().changed(method="absent.module:method")
+    write_json(tmp_path / "config.json", {"format": 2, **config_to_json(stored)})
+    with pytest.raises(UserError, match=r"`method` was 'absent\.module:method', now 'melr'"):
+        RunFolder(tmp_path).resumable(make_config())
 
 
 @pytest.mark.parametrize(("use", "unlabelled"), [(True, 4), (False, 0)])
@@ -97,7 +132,7 @@ def test_a_recipe_extends_a_shipped_one(tmp_path):
 
 def test_a_written_recipe_reads_back(tmp_path):
     config = make_config(data=tmp_path / 'my "photos" \\ 🦊', learning_rate=1e-5, freeze_backbone=True)
-    write_recipe(tmp_path / "r.toml", dataclasses.asdict(config), "All settings.")
+    write_recipe(tmp_path / "r.toml", config.as_settings(), "All settings.")
     assert make_config(**read_recipe(tmp_path / "r.toml")) == config
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fewshot_tf import UserError, load_model, make_config, train_run
+from fewshot_tf.config.recipes import read_recipe
+from fewshot_tf.config.shipped_weights import WEIGHTS, classes_seen_by, init_path
 from fewshot_tf.runs.folder import Run, records_for
-from fewshot_tf.runs.recipes import read_recipe
-from fewshot_tf.runs.shipped_weights import WEIGHTS, classes_seen_by, init_path
 from fewshot_tf.training.starting_weights import new_model
 from tests.synthetic import blotches
 
@@ -70,4 +70,6 @@ def test_pretraining_may_go_on_from_them_and_their_classes_are_not_new(tmp_path)
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_the_recipe_of_that_name_describes_its_model(name):
     config = make_config(**read_recipe(name), data=f"{WEIGHTS[name].benchmark}:x")
-    assert load_model(init_path(name)).spec == config.model_options()
+    model = load_model(init_path(name))
+    assert (model.backbone_name, model.embedding.pooling) == (config.backbone, config.pooling)
+    assert (model.framing.size, model.framing.crop) == (config.size, config.crop)
