@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.errors import UserError
+from pipelines.progress import log
 
 
 class LabelledArrays:
@@ -48,7 +49,10 @@ class LabelledArrays:
 
 
 def read_features(path: Path) -> tuple[LabelledArrays, np.ndarray | None]:
-    """An `.npz` file's `features` and `labels` as test classes, and its `centre` if it has one."""
+    """An `.npz` file's `features` and `labels` as test classes, and its `centre` if it has one.
+
+    A row whose label is empty, as `embed` writes for an unlabelled picture, belongs to no class.
+    """
     try:
         with np.load(path) as file:
             arrays = {name: file[name] for name in ("features", "labels", "paths", "centre") if name in file}
@@ -57,13 +61,23 @@ def read_features(path: Path) -> tuple[LabelledArrays, np.ndarray | None]:
             f"{path} cannot be read as plain arrays ({str(error).split('. ')[0]}). Write it with "
             "numpy.savez(file, features=…, labels=…), with labels that are numbers or text."
         ) from error
-    features, centre, names = arrays.get("features"), arrays.get("centre"), arrays.get("paths")
-    if features is None or "labels" not in arrays or features.ndim != 2:
+    features = arrays.get("features")
+    labels = arrays.get("labels")
+    centre = arrays.get("centre")
+    names = arrays.get("paths")
+    if features is None or labels is None or features.ndim != 2:
         raise UserError(f"{path} needs the arrays 'features', [count, dim], and 'labels', [count]. Add them.")
     if centre is not None and centre.shape != features.shape[1:]:
         raise UserError(f"{path} has a 'centre' of shape {centre.shape}. Give one mean feature, or none.")
+    if names is None or names.shape != features.shape[:1]:
+        names = np.arange(len(features))
+    if labels.dtype.kind in "US" and labels.size == len(features):
+        labels = labels.ravel()
+        has_label = np.char.str_len(np.char.strip(labels)) > 0
+        if not has_label.all():
+            log.warning("Left out %d rows of %s that have no label.", np.count_nonzero(~has_label), path)
+            features, labels, names = features[has_label], labels[has_label], names[has_label]
     try:
-        has_names = names is not None and names.shape == features.shape[:1]
-        return LabelledArrays(features, arrays["labels"], "test", names if has_names else None), centre
+        return LabelledArrays(features, labels, "test", names), centre
     except UserError as error:
         raise UserError(f"{path}: {error}") from error

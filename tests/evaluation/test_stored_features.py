@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fewshot_tf import evaluate
+from pipelines.arrays import read_features
 
 LABELS = np.random.default_rng(0).permutation(np.arange(6).repeat(20))
 FEATURES = np.eye(6)[LABELS] + np.random.default_rng(1).normal(0, 0.4, (120, 6))
@@ -21,6 +22,14 @@ def test_the_accuracy_is_that_of_the_saved_episodes(tmp_path, capsys):
     assert 40 < summary["accuracy"] == pytest.approx(100 * np.mean(hits), abs=0.01)
     assert "'centre'" in summary["warnings"][0] and len(summary["differences"]) == 1
     assert evaluate.main([*map(str, flags)]) == 0 and "ridge on f.npz" in capsys.readouterr().out
+
+
+def test_rows_without_a_label_are_no_class(tmp_path, caplog):
+    np.savez(tmp_path / "f.npz", features=FEATURES, labels=np.where(LABELS == 0, "", LABELS.astype(str)))
+    arrays, _ = read_features(tmp_path / "f.npz")
+    assert arrays.class_names == list("12345") and "Left out 20 rows" in caplog.text
+    rows = np.array(arrays.names, int)
+    np.testing.assert_allclose(arrays.read(np.arange(100)), FEATURES[rows], atol=1e-6)
 
 
 @pytest.mark.parametrize(
