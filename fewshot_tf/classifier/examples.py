@@ -24,8 +24,7 @@ from pipelines.framing import Framing
 from pipelines.progress import log, progress_bar
 from pipelines.sources.archive import is_archive
 from pipelines.sources.labelled import read_labels
-from pipelines.sources.tables.in_folder import possible_tables
-from pipelines.walk import folder_contents, portable
+from pipelines.walk import portable
 
 MOST_EXAMPLES, MOST_CLASSES = 10_000, 2_000
 LEAST_OF_ONE_CLASS = 5
@@ -66,11 +65,8 @@ def list_examples(examples: Examples, labels: Labels) -> list[Labelled]:
 
 def list_to_learn(examples: Examples, labels: Labels) -> list[Labelled]:
     """`list_examples`, where a folder of nothing but pictures is one class."""
-    if labels is None and is_path(examples) and (folder := Path(examples).expanduser()).is_dir():  # type: ignore[arg-type]
-        contents = folder_contents(folder)
-        is_flat = contents.pictures and not any("/" in name for name in contents.pictures)
-        if is_flat and not possible_tables(contents.others):
-            return list_examples(folder, folder.resolve().name)
+    if labels is None and is_path(examples):
+        return _from_disk(Path(examples).expanduser(), flat_is_class=True)  # type: ignore[arg-type]
     return list_examples(examples, labels)
 
 
@@ -85,12 +81,17 @@ def _paired(given: Pictures, labels: Labels, ranges: PixelRanges) -> list[Labell
     return [Labelled(text, named) for text, named in zip(texts, pictures, strict=True)]
 
 
-def _from_disk(place: Path) -> list[Labelled]:
+def _from_disk(place: Path, flat_is_class: bool = False) -> list[Labelled]:
     """A picture in a zip goes by its name there, and not by that of its copy in the cache."""
-    files, is_packed = sorted(read_labels(place), key=lambda file: (file.label, file.name)), is_archive(place)
+    files = read_labels(place, flat_is_class=flat_is_class)
+    is_packed = is_archive(place)
     return [
-        Labelled(label, Named(str(place / name if is_packed else Path(path)), Path(path)), split)
-        for label, name, path, split in files
+        Labelled(
+            file.label,
+            Named(str(place / file.name if is_packed else Path(file.path)), Path(file.path)),
+            file.split,
+        )
+        for file in sorted(files, key=lambda file: (file.label, file.name))
     ]
 
 

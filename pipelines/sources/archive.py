@@ -17,7 +17,13 @@ from pipelines.sources.tables.sheets import TABLE_ENDINGS
 from pipelines.storage import cache_folder, replacing
 from pipelines.walk import has_picture_ending, is_litter
 
+UNPACKING_VERSION = 2  # raise it when other kinds of file are unpacked
 MOST_BYTES, MOST_FILES = 4 * 10**9, 200_000
+# Those that are not read are unpacked too, so that a message can name them.
+LABEL_FILE_ENDINGS = (
+    *TABLE_ENDINGS,
+    *(".xml", ".yaml", ".yml", ".names", ".labels", ".xls", ".ods", ".numbers", ".mat", ".parquet"),
+)
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
@@ -26,9 +32,9 @@ def is_archive(place: Path) -> bool:
 
 
 def unpacked(archive: Path) -> Path:
-    """The folder that holds the archive's pictures and tables."""
+    """The folder that holds the archive's pictures and label files."""
     home = cache_folder("archives") / _key(os.path.realpath(archive))
-    folder = home / _key(file_stamp(archive))
+    folder = home / _key(f"{UNPACKING_VERSION}:{file_stamp(archive)}")
     try:
         with FileLock(f"{home}.lock"):
             if not folder.is_dir():
@@ -71,7 +77,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _is_wanted(name: str) -> bool:
-    is_data = has_picture_ending(name) or name.lower().endswith(TABLE_ENDINGS)
+    is_data = has_picture_ending(name) or name.lower().endswith(LABEL_FILE_ENDINGS)
     return is_data and not any(is_litter(part) for part in name.split("/") if part != ".")
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from pipelines.errors import UserError
 from pipelines.sources.class_splits import StandardSplit
 from pipelines.sources.copies import folder_holding, imagenet_class, pictures_by_class
+from pipelines.sources.listing import ReadOptions, settle
 from pipelines.sources.packed import PackedSource, Spool, as_published, check_pictures, load_arrays
 from pipelines.sources.source import SPLITS, PictureFile, Source
-from pipelines.sources.tables.table import list_table
+from pipelines.sources.tables.table import read_table
 
 PICKLES = "mini-imagenet-cache-*.pkl"
 LAYOUT = f"images/ with split/train.csv, val.csv and test.csv, a folder for each WordNet id, or {PICKLES}"
@@ -27,7 +28,8 @@ def read_miniimagenet(root: Path) -> Source | PackedSource:
     pictures = defaultdict(list)
     for split in SPLITS:
         table = tables / f"{split}.csv"
-        for file in list_table(table, root / "images"):
+        stated = read_table(table, ReadOptions(), pictures=root / "images")
+        for file in settle(stated.entries):
             if standard.split_of.get(file.label) != split:
                 raise UserError(
                     f"{table} lists '{file.label}', which is not a standard {split} class. "

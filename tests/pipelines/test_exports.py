@@ -2,7 +2,6 @@
 
 import json
 import os
-import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -10,26 +9,9 @@ import pytest
 
 from pipelines.errors import UserError
 from pipelines.preparation import open_records
-from pipelines.sources import archive
+from pipelines.sources import archive, locating
 from pipelines.sources.labelled import list_files
-from tests.files import touch, write
-
-
-def found(place):
-    """Each file's label and split, by its text, which these tests set to its name."""
-    return {Path(file.path).read_text(): (file.label, file.split) for file in list_files(place)}
-
-
-def pictures(*names):
-    return {name: name for name in names}
-
-
-def zipped(file, contents):
-    with zipfile.ZipFile(file, "w") as packed:
-        for name, text in contents.items():
-            packed.writestr(name, text)
-    return file
-
+from tests.files import found, pictures, touch, write, zipped
 
 FOLDERS = {
     "class folders": (
@@ -168,8 +150,8 @@ def test_label_studio(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ([label_studio_task("a.jpg", ["cat", "dog"])], "task 1 has several classes"),
-        ([{"image": "a.jpg", "label": [{"x": 1, "rectanglelabels": ["cat"]}], "lead_time": 1}], "regions"),
+        ([label_studio_task("a.jpg", ["cat", "dog"])], "a.jpg has several classes .*task 1"),
+        ([{"data": {"image": "a.jpg", "label": "old"}, "annotations": []}], "No task .* has an annotation"),
         (
             [
                 {
@@ -284,3 +266,91 @@ def test_one_odd_cell_does_not_cost_a_one_hot_class(classes, tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(map(",".join, rows)))
     with pytest.raises(UserError, match="line 2 has 'n/a' under the class 'kind0'"):
         list_files(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize("field", ["label", "category", "pet"])
+def test_label_studios_annotation_beats_the_tasks_own_field(tmp_path, field):
+    answers = {"a.jpg": ["cat"], "b.jpg": ["dog"], "c.jpg": []}
+    tasks = [label_studio_task(image, choices) for image, choices in answers.items()]
+    for task in tasks:
+        task["data"][field] = "old"
+    minimal = [
+        {"image": image, field: "old", "id": 1, "kind": "".join(choices), "annotator": 1, "lead_time": 2}
+        for image, choices in answers.items()
+    ]
+    rows = "".join(f"7,old,{image},{''.join(choices)}\n" for image, choices in answers.items())
+    exports = {
+        "full.json": json.dumps(tasks),
+        "min.json": json.dumps(minimal),
+        "usual.csv": f"annotation_id,{field},image,choice\n{rows}",
+        "untouched.csv": f"annotation_id,{field},image,kind\n{rows},old,c.jpg,",
+        "unclear.csv": f"annotation_id,{field},image,kind\n{rows}",
+    }
+    write(tmp_path, pictures(*answers) | exports)
+    for name in ("full.json", "min.json", "usual.csv", "untouched.csv"):
+        assert found(tmp_path / name) == {"a.jpg": ("cat", None), "b.jpg": ("dog", None)}
+    with pytest.raises(UserError, match=rf"which of its columns '{field}', 'kind' is Label Studio's"):
+        list_files(tmp_path / "unclear.csv")
+
+
+def test_annotators_who_disagree_are_refused_unless_one_is_ground_truth(tmp_path):
+    task = label_studio_task("a.jpg", ["cat"])
+    task["annotations"] += label_studio_task("a.jpg", ["dog"])["annotations"]
+    write(tmp_path, pictures("a.jpg") | {"export.json": json.dumps([task])})
+    with pytest.raises(UserError, match="task 1 has annotations that disagree"):
+        list_files(tmp_path / "export.json")
+    task["annotations"][1]["ground_truth"] = True
+    write(tmp_path, {"export.json": json.dumps([task])})
+    assert found(tmp_path / "export.json") == {"a.jpg": ("dog", None)}
+
+
+def test_label_studios_boxes_give_their_class(tmp_path):
+    boxes = [{"x": x, "rectanglelabels": ["cat"]} for x in (1, 2)]
+    export = json.dumps([{"image": "a.jpg", "label": boxes, "lead_time": 1}])
+    assert found(write(tmp_path, pictures("a.jpg") | {"export.json": export})) == {"a.jpg": ("cat", None)}
+
+
+@pytest.mark.parametrize("folders", [("day0", "day1"), ("images", "images")])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_table_that_is_not_utf8_is_refused_in_a_folder_and_a_zip(tmp_path, folders, encoding):
+    files = pictures(*(f"{folder}/{number}.jpg" for number, folder in enumerate(folders)))
+    table = "\n".join(f"{name},mêlé" for name in files).encode(encoding)
+    (write(tmp_path / "folder", files) / "labels.csv").write_bytes(table)
+    for source in (tmp_path / "folder", zipped(tmp_path / "p.zip", files | {"labels.csv": table})):
+        with pytest.raises(UserError, match=rf"{source.name}/labels\.csv is not UTF-8"):
+            list_files(source)
+
+
+def test_folders_are_no_classes_where_a_table_among_them_says_otherwise(tmp_path):
+    labels = {"day0/1.jpg": "cat", "day0/2.jpg": "dog", "day1/3.jpg": "cat"}
+    table = "path,label\n" + "\n".join(map(",".join, labels.items()))
+    with pytest.raises(UserError, match=r"\(day0, day1\), but labels\.csv labels their pictures otherwise"):
+        list_files(write(tmp_path, pictures(*labels) | {"labels.csv": table}))
+
+
+@pytest.mark.parametrize(
+    ("number", "number_format", "shown"),
+    [
+        (1.1, "0.00", "1.10"),
+        (1.1, "General", "1.1"),
+        (1.14, "0.0", "1.14"),
+        (2, "#,##0.0", "2.0"),
+        (0.07, "0%", "7%"),
+    ],
+)
+def test_a_workbooks_numbers_keep_their_zeros(tmp_path, number, number_format, shown):
+    book = openpyxl.Workbook()
+    book.active.append(["1.jpg", number])
+    book.active["B1"].number_format = number_format
+    book.save(write(tmp_path, pictures("1.jpg")) / "t.xlsx")
+    assert found(tmp_path / "t.xlsx") == {"1.jpg": (shown, None)}
+
+
+@pytest.mark.parametrize("row", ["C:/mine/c{0}/1.jpg,x", "1.jpg,c{0}"])
+def test_files_of_one_name_are_found_in_linear_time(tmp_path, monkeypatch, row):
+    looks = []
+    monkeypatch.setattr(locating, "portable", lambda name: looks.append(name) or name)
+    names = [f"c{number}/1.jpg" for number in range(100)]
+    write(tmp_path, pictures(*names) | {"t.csv": "\n".join(map(row.format, range(100)))})
+    assert found(tmp_path / "t.csv").keys() == set(names)
+    assert len(looks) < 20 * len(names)

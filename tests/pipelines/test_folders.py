@@ -3,11 +3,12 @@ import random
 from collections import Counter
 
 import pytest
+from PIL import Image, ImageDraw
 
 from pipelines.errors import UserError
 from pipelines.sources import DataSpec
 from pipelines.sources.division import divided
-from pipelines.sources.labelled import list_files
+from pipelines.sources.labelled import list_files, read_labels
 from pipelines.sources.source import PictureFile
 from pipelines.walk import picture_names
 from tests.files import touch
@@ -193,3 +194,74 @@ def test_wrong_data_names(tmp_path, monkeypatch, text, message):
     monkeypatch.chdir(touch(tmp_path, "labels.ods", "labels.xlsx"))
     with pytest.raises(UserError, match=message):
         DataSpec.parse(text).read()
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["cat_1", "dog_1"], ["cat", "dog"]),
+        (["cat.0", "cat.1", "dog.0"], ["cat", "cat", "dog"]),
+        (["red_apple1", "red_pepper1"], ["red_apple", "red_pepper"]),
+        (["cat (2)", "cat", "dog-IMG_0012 copy"], ["cat", "cat", "dog"]),
+        (["001_cat", "002_dog"], ["cat", "dog"]),
+        (["images/cat1_jpg.rf.0a1b", "images/dog_9f3a2c7d"], ["cat", "dog"]),
+        (["train/cat.0", "train/dog.0", "test/1", "test/2", "test/3"], ["cat train", "dog train"]),
+        (["test_cat_1", "train_cat_1", "train_dog_1"], ["cat test", "cat train", "dog train"]),
+        (["bus_1", "train_1"], ["bus", "train"]),
+        (["class1_1", "class2_1"], ["class1", "class2"]),
+        (["IMG_1", "DSC0002", "PXL_2024_1", "WhatsApp Image 2024"], ["parts"] * 4),
+        (["cam1_001", "cam2_001"], ["parts"] * 2),
+        (["front", "side"], ["parts"] * 2),
+        (["train_1", "test_1"], ["parts"] * 2),
+        (["good/left_1", "good/right_1"], ["good"] * 2),
+        (["cooked/fish_1", "raw/steak_1"], ["cooked", "raw"]),
+    ],
+)
+def test_classes_in_file_names(tmp_path, names, expected):
+    files = read_labels(touch(tmp_path / "parts", *(f"{name}.jpg" for name in names)), flat_is_class=True)
+    assert [f"{file.label} {file.split or ''}".strip() for file in files] == expected
+
+
+def put_masks(root, names):
+    mask = Image.new("L", (64, 64))
+    ImageDraw.Draw(mask).ellipse((8, 8, 30, 30), fill=255)
+    for name in names:
+        mask.save(touch(root, name) / name)
+
+
+@pytest.mark.parametrize(
+    ("photo", "mask"),
+    [
+        ("{}/1.png", "{}/1_mask.png"),
+        ("{}/1.jpg", "{}/mask_1.jpg"),
+        ("{}/1.jpg", "{}/1_GT.bmp"),
+        ("{}/Imgs/1.jpg", "{}/Imgs/1.png"),
+        ("{}/1.png", "{}/mask/1.png"),
+        ("{}/images/1.png", "{}/masks/1.png"),
+        ("images/{}/1.png", "masks/{}/1.png"),
+        ("{}/1.jpg", "ground_truth/{}/1_segmentation.png"),
+    ],
+)
+def test_masks_are_no_photos_and_no_class(tmp_path, put_pictures, caplog, photo, mask):
+    caplog.set_level("INFO", "fewshot_tf")
+    classes = ["cat", "dog"]
+    put_masks(put_pictures(tmp_path, map(photo.format, classes)), map(mask.format, classes))
+    expected = [(label, photo.format(label), f"{tmp_path}/{mask.format(label)}") for label in classes]
+    assert [(file.label, file.name, file.mask) for file in list_files(tmp_path)] == expected
+    assert "Passed over the masks" in caplog.text
+
+
+def test_photos_and_drawings_of_masks_are_a_class(tmp_path, put_pictures):
+    names = ["mask/1.png", "no_mask/1.png", "other/1.png", "other/1_mask.png"]
+    assert [file.name for file in list_files(put_pictures(tmp_path / "photos", names))] == names
+    put_masks(tmp_path / "drawings", names)
+    assert [file.name for file in list_files(tmp_path / "drawings")] == names[:3]
+
+
+@pytest.mark.parametrize("kinds", [["crack"], ["crack", "dent"]])
+def test_mvtecs_layout(tmp_path, put_pictures, kinds):
+    put_pictures(tmp_path, ["train/good/0.png", *(f"test/{kind}/0.png" for kind in kinds)])
+    put_masks(touch(tmp_path, "license.txt"), [f"ground_truth/{kind}/0_mask.png" for kind in kinds])
+    defects = [(kind, "test", f"{tmp_path}/ground_truth/{kind}/0_mask.png") for kind in kinds]
+    files = list_files(tmp_path)
+    assert [(file.label, file.split, file.mask) for file in files] == [*defects, ("good", "train", None)]

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from pipelines.errors import UserError
-from pipelines.sources.labelled import list_files
+from pipelines.sources.labelled import list_files, read_labels
+from pipelines.sources.listing import group_like_columns
 
 EXPECTED = [("pics/a.jpg", "007"), ("pics/b.jpg", "7"), ("pics/c.jpg", "007")]
 
@@ -55,7 +56,8 @@ def test_saved_forms_give_the_same_files(table, header, row):
         for number, (name, label) in enumerate(reversed(EXPECTED))
     ]
     files = read(table, header + "".join(rows))
-    assert files == [(label, name, f"{table.parent}/{name}", None) for name, label in EXPECTED]
+    expected = [(label, name, f"{table.parent}/{name}", None) for name, label in EXPECTED]
+    assert [(file.label, file.name, file.path, file.split) for file in files] == expected
 
 
 @pytest.mark.parametrize("heading", ["split", "Data Set"])
@@ -139,12 +141,17 @@ def test_whatever_a_csv_writer_saves_is_read_back(table):
         ("path,label\npics/a.jpg,x\npics/b.jpg,big, red\n", "line 3 has more cells"),
         ("path,label,\npics/a.jpg,x,\npics/b.jpg,big, red\n", "line 3 has more cells"),
         ('path,label\npics/a.jpg,"x\npics/b.jpg,y\n', "line 2.*quotation marks"),
-        ("path,label\npics/a.jpg,x\npics\\a.jpg,y\n", "'x' on line 2 and 'y' on line 3"),
+        ("path,label\npics/a.jpg,x\npics\\a.jpg,y\n", "'x' in .*line 2; 'y' in .*line 3"),
         ("pics/a.jgp,x\npics/b.jpg,y\n", "line 1 has 'pics/a.jgp' for a path"),
         ("Bild,Sorte\npics/a.jgp,x\npics/b.jpg,y\npics/c.jpg,y\n", "line 2 has 'pics/a.jgp' for a path"),
         ("id,label\na,x\nb,y\nz,y\n", "line 4 has 'z' for a path"),
         ("path,label\npics/a.jpg,#NAME?\n", "line 2 has a formula's error"),
-        ("path,x,y\npics/a.jpg,1,0\npics/b.jpg,1,1\n", "line 3 has several classes .* one class"),
+        *(
+            (f"path,label\npics/a.jpg,{error}\n", "line 2 has a formula's error")
+            for error in ("#NUM!", "#NULL!", "#SPILL!", "#N/A", "#DIV/0!", "#WERT!", "#¡VALOR!", "Err:502")
+        ),
+        ("path,label\npics/a.jpg,x\npics/b.jpg,x;y\n", "b.jpg has several classes .*line 3"),
+        ("path,x,y\npics/a.jpg,1,0\npics/b.jpg,1,1\n", "b.jpg has several classes .*line 3.* one class"),
         ("path,cap,label\npics/a.jpg,1,0\npics/b.jpg,0,1\n", "could each be a class"),
         ("path,label,split\npics/a.jpg,x,holdout\n", "line 2 has the split 'holdout'"),
         ("path,label\nC:\\pics\\z.jpg,x\n", "None of the 1 files"),
@@ -159,3 +166,96 @@ def test_ambiguous_tables_get_a_message_with_the_cause(table, text, message):
 def test_other_encodings_are_refused(table, encoding):
     with pytest.raises(UserError, match="Save it as 'CSV UTF-8'"):
         read(table, "path,label\npics/a.jpg,crème\n", encoding)
+
+
+def read_rows(table, header, rows, **options):
+    lines = [f"pics/{name}.jpg,{row}" for name, row in zip("abc", rows, strict=True)]
+    table.write_text("\n".join([header, *lines]))
+    return read_labels(table, **options)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("path,crack,rust", ["1,1", "0,1", "0,0"]),
+        ("path,crack,notes,rust", ["x,old,x", ",new,x", ",new,"]),
+        ("path,label", ["rust;crack", "rust", ""]),
+        ("path,labels", ["crack | rust", "rust", ""]),
+        ("path,label", ['"crack, rust"', "rust", ""]),
+        ("path,tags", ["\"['crack', 'rust']\"", "['rust']", "[]"]),
+        ("path,label 1,label 2", ["rust,crack", "rust,", ","]),
+        ("path,label", ["crack\npics/a.jpg,rust", "rust", ""]),
+    ],
+)
+def test_several_labels_or_none(table, header, rows):
+    files = read_rows(table, header, rows, multi_label=True)
+    assert [file.labels for file in files] == [("crack", "rust"), ("rust",), ()]
+    if '"crack, rust"' not in rows:  # that may be one class's name
+        with pytest.raises(UserError, match=r"several classes|line \d has no label"):
+            read_labels(table)
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["haze road", "haze", "road"], [("haze", "road"), ("haze",), ("road",)]),
+        (["leaf rust", "leaf miner", "rust"], [("leaf rust",), ("leaf miner",), ("rust",)]),
+    ],
+)
+def test_a_space_separates_only_what_also_stands_alone(table, rows, expected):
+    assert [file.labels for file in read_rows(table, "path,tags", rows, multi_label=True)] == expected
+
+
+def test_withheld_test_labels_do_not_mean_none(table):
+    files = read_rows(table, "path,label,split", ["x,train", ",train", ",test"], multi_label=True)
+    assert [file.labels for file in files] == [("x",), ()]
+
+
+@pytest.mark.parametrize(
+    ("header", "group"), [("path,kind,Group", None), ("path,kind,Part No.", "part no"), ("path,label,p", "p")]
+)
+def test_the_group_column(table, header, group):
+    files = read_rows(table, header, ["x,7", "x,7", "y,"], group=group)
+    assert [(file.label, file.group) for file in files] == [("x", "7"), ("x", "7"), ("y", None)]
+
+
+def test_a_lone_column_headed_group_is_the_label(table):
+    files = read_rows(table, "path,group", ["x", "x", "y"])
+    assert [(file.label, file.group) for file in files] == [("x", None), ("x", None), ("y", None)]
+
+
+def test_unused_columns_are_named_and_those_like_groups_are_found(table, caplog):
+    caplog.set_level("INFO", "fewshot_tf")
+    files = read_rows(table, "path,label,patient_id,width", ["x,7,64", "x,7,48", "y,8,64"])
+    assert "Passed over these columns" in caplog.text and "'patient_id', 'width'" in caplog.text
+    assert group_like_columns(files) == ["patient_id"]
+    with pytest.raises(UserError, match=r"no filled column 'site'.*'patient_id', 'width'"):
+        read_labels(table, group="site")
+
+
+def test_a_column_of_masks_is_not_the_path(table):
+    files = read_rows(table, "image,mask_path,label", ["m/1.png,x", "m/2.png,x", "m/3.png,y"])
+    assert [file.name for file in files] == [name for name, _ in EXPECTED]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "expected"),
+    [
+        ("path,label,origin,confidence,error", ["x,given,,", "y,guessed,0.9,", "unknown,given,,"], ["x"]),
+        ("path,label,origin", ["x,given", "y,guessed", "y,given"], ["x", "y"]),
+        ("path,label,origin,confidence,guess", ["x,given,,", "y,guessed,1,y", "z,guessed,1,y"], ["x", "z"]),
+    ],
+)
+def test_guessed_rows_count_only_once_corrected(table, caplog, header, rows, expected):
+    assert [file.label for file in read_rows(table, header, rows)] == expected
+    assert "Left out the 1 guessed rows" in caplog.text
+
+
+def test_a_picture_on_another_drive_keeps_its_whole_path(table, monkeypatch):
+    def across_drives(path, start):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.path.relpath", across_drives)
+        (file,) = read(table, f"path,label\n{table.parent}/pics/a.jpg,x")
+    assert file.name == file.path == f"{table.parent}/pics/a.jpg"

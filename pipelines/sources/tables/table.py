@@ -1,77 +1,96 @@
-"""A table's pictures with their labels and splits."""
+"""A table's pictures with their labels, and the tables in a folder, as Roboflow and Kaggle give them."""
 
-import os
-from collections.abc import Iterator
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from pipelines.errors import UserError
-from pipelines.sources.listing import ListedFile, warn_of_unlabelled
-from pipelines.sources.split_names import plain_split
-from pipelines.sources.tables.entries import Entry, SheetEntries
-from pipelines.sources.tables.locating import locate
-from pipelines.sources.tables.nearby import NearbyPictures
-from pipelines.sources.tables.rows import NoLabels, Sheet
-from pipelines.sources.tables.sheets import read_sheets
-from pipelines.walk import has_picture_ending, portable
+from pipelines.progress import log
+from pipelines.sources.listing import Entry, NoLabels, ReadOptions, StatedLabels
+from pipelines.sources.locating import SAMPLE, Locator, within_source
+from pipelines.sources.split_names import split_named, splits_in
+from pipelines.sources.tables.cells import LABEL_HEADING
+from pipelines.sources.tables.columns import ColumnFinder, Table
+from pipelines.sources.tables.entries import read_entries
+from pipelines.sources.tables.label_studio import read_json_table
+from pipelines.sources.tables.sheets import (
+    JSON_ENDINGS,
+    TABLE_ENDINGS,
+    WORKBOOK_ENDINGS,
+    Sheet,
+    read_delimited,
+    read_workbook,
+)
+
+# More files of one kind than this, in one folder, are notes on single pictures.
+MOST_TABLES = 10
 
 
-def list_table(table: Path, pictures: Path | None = None, split: str | None = None) -> list[ListedFile]:
-    """The table's labelled files, sorted by name.
+def read_table(
+    file: Path, options: ReadOptions, split: str | None = None, pictures: Path | None = None
+) -> StatedLabels:
+    """An entry for each row.
 
-    Paths are relative to `pictures`, or else to the table. `split` is that of the rows that state none.
+    `split` is that of the rows that state none. Paths are relative to `pictures`, or else to the table.
     """
-    folder = str(pictures or table.parent)
-    nearby = NearbyPictures(folder)
-    files: dict[str, tuple[ListedFile, str]] = {}
-    for sheet in read_sheets(table):
-        for file, entry in _listed_files(table, folder, sheet, nearby, sheet.split or split):
-            place = f"{sheet.row_word} {entry.row.number}"
-            first, first_place = files.setdefault(file.name, (file, place))
-            if first.label != file.label:
-                raise UserError(
-                    f"{table} labels {file.name} '{first.label}' on {first_place} and '{file.label}' on "
-                    f"{place}. A picture has one class: remove one of the rows."
-                )
-            if file.split == "test":  # listed for training too, it must still not be learnt
-                files[file.name] = file, place
-    if not files:
-        raise NoLabels(f"{table} gives no picture a label. Fill in its column of labels.")
-    return [files[name][0] for name in sorted(files)]
+    locator = Locator(file, pictures)
+    entries: list[Entry] = []
+    is_doubtful = False
+    for sheet in _read_sheets(file):
+        table = Table(sheet)
+        columns = ColumnFinder(table, options).find(locator.nearby.has)
+        written = read_entries(table, columns, sheet.split or split, options.multi_label)
+        cells = [cell for row in table.rows[:SAMPLE] for cell in row.cells]
+        entries += locator.locate(written, predict_examples=cells if table.is_our_output else None)
+        is_headed = columns.labels[0] in table.headed(LABEL_HEADING)
+        is_doubtful |= not (is_headed or table.is_from_label_studio)
+    if not any(entry.labels for entry in entries):
+        raise NoLabels(f"{file} gives no picture a label. Fill in its column of labels.")
+    return StatedLabels([file.name], entries, is_doubtful)
 
 
-def _listed_files(
-    table: Path, folder: str, sheet: Sheet, nearby: NearbyPictures, split: str | None
-) -> Iterator[tuple[ListedFile, Entry]]:
-    content = SheetEntries(sheet, nearby.has)
-    entries = content.read(split)
-    warn_of_unlabelled([entry.written for entry in entries if not entry.label])
-    entries = [entry for entry in entries if entry.label]
-    paths = locate(table, folder, entries, nearby, content.is_from_predict)
-    if entries and not any(map(os.path.isfile, paths.values())):
-        remedy = (
-            "Move the table into the folder that `predict` ran in, or run this command there."
-            if content.is_from_predict
-            else f"Put the pictures beside the table, or write each path in full or relative to {folder}."
-        )
-        raise NoLabels(
-            f"None of the {len(entries):,} files in {sheet.title} exists; the first would be "
-            f"{paths[entries[0]]}. {remedy}"
-        )
-    real_folder, files = os.path.realpath(folder), []
-    for entry in entries:
-        path = paths[entry]
-        if not has_picture_ending(path) and not os.path.isfile(path):
-            problem = f"has '{entry.written}' for a path, which is no picture file. Correct it"
-            raise sheet.mistake(entry.row, problem)
-        is_below = path.startswith(f"{folder}/") and not os.path.isabs(entry.written)
-        name = path.removeprefix(f"{folder}/") if is_below else os.path.relpath(path, real_folder)
-        files.append(ListedFile(entry.label, portable(name), path, entry.split))
-    return zip(files if content.is_from_predict else _split_by_folders(files), entries, strict=True)
+def possible_tables(names: Sequence[str]) -> list[str]:
+    """Those of a folder's files that may be tables of labels. Kaggle's sample submission has made-up ones."""
+    kinds = {}
+    for name in names:
+        folder, file = posixpath.split(name)
+        stem, ending = posixpath.splitext(file.lower())
+        is_table = ending in TABLE_ENDINGS and (ending != ".txt" or stem == "labels")
+        if is_table and "submission" not in stem:
+            kinds[name] = folder, ending
+    counts = Counter(kinds.values())
+    return [name for name, kind in kinds.items() if counts[kind] <= MOST_TABLES]
 
 
-def _split_by_folders(files: list[ListedFile]) -> list[ListedFile]:
-    """Where a table states no split, but lists pictures both in `train/` and in `test/`."""
-    splits = [next(filter(None, map(plain_split, file.name.split("/")[:-1])), None) for file in files]
-    if any(file.split for file in files) or None in splits or not {"train", "test"} <= set(splits):
-        return files
-    return [file._replace(split=split) for file, split in zip(files, splits, strict=True)]
+def read_tables_in(root: Path, tables: Sequence[str], options: ReadOptions) -> StatedLabels:
+    """What those of the tables say that hold labels. A table's split is in its name or its folder's."""
+    used: dict[tuple[str, str], str] = {}
+    entries: list[Entry] = []
+    is_doubtful = False
+    splits = splits_in([posixpath.splitext(table)[0] for table in tables])
+    for table, split in zip(tables, splits, strict=True):
+        try:
+            stated = read_table(root / table, options, split)
+        except NoLabels as reason:
+            if split_named(table) == "test":
+                log.info("Passed over %s, which gives no labels to test on.", table)
+            elif not table.lower().endswith((".json", ".txt")):  # these are often about something else
+                log.warning("Passed over %s: %s", table, reason)
+            continue
+        rival = used.setdefault((posixpath.dirname(table), split or "train"), table)
+        if rival != table:
+            raise UserError(
+                f"{root} holds labels in both {rival} and {table}. Name one, or remove the other."
+            )
+        entries += within_source(stated.entries, table)
+        is_doubtful |= stated.is_doubtful
+    return StatedLabels(list(used.values()), entries, is_doubtful)
+
+
+def _read_sheets(file: Path) -> list[Sheet]:
+    """One sheet, or one for each split."""
+    ending = file.suffix.lower()
+    if ending in WORKBOOK_ENDINGS:
+        return read_workbook(file)
+    return [read_json_table(file) if ending in JSON_ENDINGS else read_delimited(file)]
