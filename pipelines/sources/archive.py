@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from pipelines.errors import UserError
+from pipelines.formats import refusal_for
 from pipelines.progress import progress_bar
 from pipelines.sources.source import file_stamp
 from pipelines.sources.tables.sheets import TABLE_ENDINGS
@@ -71,14 +72,19 @@ def _unpack(archive: Path, folder: Path) -> None:
             partial.mkdir()
             for member in members:
                 member.filename = member.filename.replace("\\", "/")  # as older Windows tools write it
-                if _is_wanted(member.filename):
-                    packed.extract(member, partial)  # which keeps every name inside the folder
+                _extract(packed, member, partial)
                 bar.update()
 
 
-def _is_wanted(name: str) -> bool:
-    is_data = has_picture_ending(name) or name.lower().endswith(LABEL_FILE_ENDINGS)
-    return is_data and not any(is_litter(part) for part in name.split("/") if part != ".")
+def _extract(packed: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> None:
+    name = member.filename
+    if member.is_dir() or any(is_litter(part) for part in name.split("/") if part != "."):
+        return
+    may_be_dicom = not any(map(str.isalpha, os.path.splitext(name)[1]))
+    if has_picture_ending(name) or may_be_dicom or name.lower().endswith(LABEL_FILE_ENDINGS):
+        packed.extract(member, folder)  # which keeps every name inside the folder
+    elif refusal_for(name):
+        (folder / os.path.basename(name)).touch()  # its name is enough to say why it is not read
 
 
 def _key(text: str) -> str:

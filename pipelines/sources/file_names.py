@@ -44,7 +44,7 @@ def label_by_file_names(root: Path, names: Sequence[str]) -> list[Entry]:
 
 def _class_in(stem: str) -> str:
     """The first words that stand beside a number: `red_apple` in `red_apple_12`, or in `12 red_apple`."""
-    words = []
+    words: list[re.Match[str]] = []
     has_counter = False
     for word in WORD.finditer(stem):
         is_counter = bool(COUNTER.fullmatch(word[0]))

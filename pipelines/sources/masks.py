@@ -49,7 +49,8 @@ def without_masks(root: str | Path, names: Sequence[str]) -> list[str]:
 
 
 def find_masks(root: str | Path, names: Sequence[str]) -> set[str]:
-    masks, named_as_masks = set(), set()
+    masks: set[str] = set()
+    named_as_masks: set[str] = set()
     for suspicion, suspects in _suspects(names).items():
         if _look_like_masks(root, suspects):
             masks.update(suspects)
@@ -97,7 +98,7 @@ def _looks_like_mask(path: Path) -> bool:
         with opened(path) as picture:
             picture.draft(None, (4 * SAMPLED_SIDE, 4 * SAMPLED_SIDE))
             step = max(1, min(picture.size) // SAMPLED_SIDE)
-            pixels = np.atleast_3d(picture)[::step, ::step]
+            pixels = np.atleast_3d(np.asarray(picture))[::step, ::step]
     except UnreadablePicture:
         return False
     is_like_neighbour = (pixels == np.roll(pixels, 1, axis=1)).all(axis=2)

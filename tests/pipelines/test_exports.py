@@ -248,6 +248,8 @@ def test_bad_zips_are_refused_by_their_own_name(tmp_path, monkeypatch):
         list_files(write(tmp_path, {"cut.zip": "PK"}) / "cut.zip")
     with pytest.raises(UserError, match=r"loose\.zip are not in class folders"):
         list_files(zipped(tmp_path / "loose.zip", pictures("1.jpg")))
+    with pytest.raises(UserError, match=r"films\.zip holds no pictures.*it is a video"):
+        list_files(zipped(tmp_path / "films.zip", pictures("cat/1.mp4", "dog/1.mp4")))
     monkeypatch.setattr(archive, "MOST_BYTES", 10)
     with pytest.raises(UserError, match=r"large\.zip unpacks to .* the limits are"):
         list_files(zipped(tmp_path / "large.zip", {"a/1.jpg": "x" * 11}))

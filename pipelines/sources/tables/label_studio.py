@@ -23,6 +23,7 @@ Record = dict[str, Any]
 def read_json_table(table: Path) -> Sheet:
     """A list of Label Studio's tasks or of flat records, as the rows that a CSV file would have."""
     text = read_text(table)
+    answer_headings: list[str] | None
     try:
         tasks = _parse_list(text, is_by_line=table.suffix.lower() == ".jsonl")
         if tasks and all(isinstance(task.get("data"), dict) for task in tasks):
