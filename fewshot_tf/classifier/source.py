@@ -7,16 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fewshot_tf.backbones import BACKBONES
+from fewshot_tf.backbones import BACKBONES, PRETRAINED
 from fewshot_tf.backbones.pretrained.architecture import reads_text
 from fewshot_tf.backbones.pretrained.hub import (
     HUB_ID,
-    WEIGHTS_FILE,
     Checkpoint,
     find_checkpoint,
     folder_checkpoint,
+    holds_weights,
 )
-from fewshot_tf.backbones.pretrained.presets import PRESETS
 from fewshot_tf.classifier.inputs import Named, picture_size
 from fewshot_tf.config.settings import checked_setting
 from fewshot_tf.methods.own_code import names_function
@@ -136,7 +135,7 @@ def _towers(given: str, init: Path | None, size: int | None) -> tuple[Tower, ...
 
 def _tower(name: str, init: Path | None, size: int | None) -> Tower:
     path = Path(name).expanduser()
-    if name.lower() in PRESETS:
+    if name.lower() in PRETRAINED:
         return _pretrained(find_checkpoint(name.lower(), init), size)
     if not (name and (path.exists() or names_function(name))):
         if HUB_ID.fullmatch(name) and not path.parent.exists():  # or it is a slip in a folder's name
@@ -146,7 +145,7 @@ def _tower(name: str, init: Path | None, size: int | None) -> Tower:
         raise UserError(f"{path} brings its own weights. Drop `init`.")
     if not path.exists():
         return _own_tower(name, size)
-    if path.suffix == ".safetensors" or (path / WEIGHTS_FILE).exists():
+    if path.suffix == ".safetensors" or holds_weights(path):
         return _pretrained(folder_checkpoint(path), size)
     if (config := Run(path).config).leaking:
         raise UserError(
@@ -178,9 +177,9 @@ def _not_a_backbone(name: str) -> UserError:
     if name.lower() in BACKBONES:
         return UserError(
             f"{name} has no weights until it is trained. Give `backbone` the run folder of a `train` "
-            f"command, or one of: {', '.join(PRESETS)}."
+            f"command, or one of: {', '.join(PRETRAINED)}."
         )
-    return UserError(f"{unknown_name('backbone', name, PRESETS)} There is no such run folder either.")
+    return UserError(f"{unknown_name('backbone', name, PRETRAINED)} There is no such run folder either.")
 
 
 def _typical_size(pictures: Sequence[Named]) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import hashlib
 import os
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -62,26 +63,46 @@ def library() -> Any:
 
 
 def _compiled() -> Path:
-    def compiler(*arguments: str) -> str:
-        command = [*shlex.split(os.environ.get("CXX", "c++")), *OPTIONS, *arguments]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    """The library's file, from the cache or compiled now.
 
-    # The compiler's own macros name its version and the processor's features; machines may share a cache.
-    macros = compiler("-dM", "-E", "-xc++", os.devnull)
+    Loading a truncated library kills the process. So each file is named by its content's digest, and one
+    that does not match its name is never returned.
+    """
+    folder, recipe = cache_folder("kernels"), _recipe_digest()
+    for file in folder.glob(f"{recipe}-*.so"):
+        if file.name == f"{recipe}-{_digest(file.read_bytes())}.so":
+            return file
+        log.info("%s is damaged.", file)
+    log.info("Compiling the convolutions for this processor, once.")
+    flags = [
+        *tf.sysconfig.get_compile_flags(),
+        *tf.sysconfig.get_link_flags(),
+        "-shared",
+        "-fPIC",
+        "-pthread",
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "kernels.so")
+        _run_compiler(str(SOURCES / "operations.cc"), *flags, "-o", str(output))
+        content = output.read_bytes()
+    file = folder / f"{recipe}-{_digest(content)}.so"
+    with replacing(file) as partial:
+        partial.write_bytes(content)
+    return file
+
+
+def _recipe_digest() -> str:
+    """Of all that decides what the compiler writes. Machines of several kinds may share a cache."""
+    # The compiler's own macros name its version and the processor's features.
+    macros = sorted(_run_compiler("-dM", "-E", "-xc++", os.devnull).splitlines())
     sources = [path.read_text("utf-8") for path in sorted([*SOURCES.glob("*.h"), *SOURCES.glob("*.cc")])]
-    digest = hashlib.sha256(
-        "".join([*OPTIONS, *sorted(macros.splitlines()), *sources, tf.__version__]).encode()
-    )
-    path = cache_folder("kernels") / f"{digest.hexdigest()[:24]}.so"
-    if not path.exists():
-        log.info("Compiling the convolutions for this processor, once.")
-        flags = [
-            *tf.sysconfig.get_compile_flags(),
-            *tf.sysconfig.get_link_flags(),
-            "-shared",
-            "-fPIC",
-            "-pthread",
-        ]
-        with replacing(path) as partial:
-            compiler(str(SOURCES / "operations.cc"), *flags, "-o", str(partial))
-    return path
+    return _digest("".join([*OPTIONS, *macros, *sources, tf.__version__]).encode())
+
+
+def _run_compiler(*arguments: str) -> str:
+    command = [*shlex.split(os.environ.get("CXX", "c++")), *OPTIONS, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]

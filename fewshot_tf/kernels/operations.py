@@ -54,7 +54,7 @@ def block(inputs: tf.Tensor, scale: tf.Tensor, offset: tf.Tensor, kernel: tf.Ten
         by_inputs, by_kernel, *rest = library().fewshot_block_backward(*arguments, *given, outputs, mean)
         return _like([by_inputs, *rest, by_kernel], inputs, scale, offset, kernel)
 
-    statistics = (tf.ensure_shape(own, kernel.shape[-1:]) for own in (mean, variance))
+    statistics = (tf.ensure_shape(statistic, kernel.shape[-1:]) for statistic in (mean, variance))
     return (_as_maps(pooled, inputs, kernel, 2), *statistics), backward
 
 
@@ -64,10 +64,8 @@ def first_block(pictures: tf.Tensor, kernel: tf.Tensor) -> Any:
     pooled, winners = library().fewshot_first_block(_threads(), pictures, kernel)
 
     def backward(given: tf.Tensor) -> list[tf.Tensor | None]:
-        return [
-            None,
-            *_like([library().fewshot_first_block_backward(_threads(), pictures, given, winners)], kernel),
-        ]
+        by_kernel = library().fewshot_first_block_backward(_threads(), pictures, given, winners)
+        return [None, tf.ensure_shape(by_kernel, kernel.shape)]
 
     return _as_maps(pooled, pictures, kernel, 2), backward
 
@@ -77,7 +75,8 @@ def first_statistics(pictures: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor,
     mean, covariance = library().fewshot_patch_moments(_threads(), tf.stop_gradient(pictures))
     weights = tf.reshape(kernel, [-1, kernel.shape[-1]])
     taps = weights.shape[0]
-    mean, covariance = tf.ensure_shape(mean, [1, taps]), tf.ensure_shape(covariance, [taps, taps])
+    mean = tf.ensure_shape(mean, [1, taps])
+    covariance = tf.ensure_shape(covariance, [taps, taps])
     return (mean @ weights)[0], tf.nn.relu(tf.reduce_sum(weights * (covariance @ weights), axis=0))
 
 
@@ -87,7 +86,8 @@ def _as_maps(values: tf.Tensor, inputs: tf.Tensor, kernel: tf.Tensor, shrunk: in
 
 
 def _like(gradients: list[tf.Tensor], *arguments: tf.Tensor) -> list[tf.Tensor]:
-    return [tf.ensure_shape(own, argument.shape) for own, argument in zip(gradients, arguments, strict=True)]
+    pairs = zip(gradients, arguments, strict=True)
+    return [tf.ensure_shape(gradient, argument.shape) for gradient, argument in pairs]
 
 
 def _threads() -> int:

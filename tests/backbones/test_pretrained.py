@@ -10,7 +10,6 @@ import pytest
 from fewshot_tf import Config, UserError, make_config, train_run
 from fewshot_tf.backbones import make_backbone
 from fewshot_tf.backbones.pretrained.hub import find_checkpoint, folder_checkpoint
-from fewshot_tf.backbones.pretrained.presets import PRESETS
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts, token_numbers
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
 from fewshot_tf.methods.model import FewShotModel
@@ -72,22 +71,11 @@ def test_melr_trains_on_top_of_one(hub_file, tmp_path):
             assert 0.5e-5 < np.abs(after[f"weights/{name}"] - before[name]).max() < 1e-3
 
 
-def test_without_a_network_the_message_says_how_to_supply_the_pinned_file(monkeypatch, caplog):
-    def offline(**_):
-        raise ConnectionError
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda **_: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    address = f"dinov2-small/resolve/{PRESETS['dinov2-small'].revision}/model.safetensors"
-    with caplog.at_level("INFO"), pytest.raises(UserError, match=f"{address}.*`init=FOLDER`"):
-        find_checkpoint("facebook/dinov2-small").weights()
-    assert "88 MB" in caplog.text
-
-
 def test_a_hub_id_is_read_by_its_config_at_the_revision_that_is_named(monkeypatch, tiny_model):
     def cached(repo_id, filename, revision):
         assert (repo_id, revision) == ("someone/tiny", "v2")
-        return str(tiny_model("dinov2") / filename)
+        file = tiny_model("dinov2") / filename
+        return str(file) if file.exists() else huggingface_hub._CACHED_NO_EXIST
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
     backbone = pretrained_transformer(find_checkpoint("someone/tiny@v2"))

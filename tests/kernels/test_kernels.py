@@ -2,6 +2,7 @@ import logging
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -169,3 +170,22 @@ def test_without_a_compiler_there_is_a_note_and_no_error(compiler, monkeypatch, 
     with caplog.at_level(logging.INFO, library.log.name):
         assert library.library.__wrapped__() is None
     assert "C++ compiler" in caplog.text and "no-such" in caplog.text
+
+
+@pytest.mark.parametrize("damaged", [b"", b"a lib", b"a librarY"])
+def test_a_damaged_library_in_the_cache_is_compiled_again_and_never_loaded(damaged, monkeypatch, tmp_path):
+    compilations = []
+
+    def compiler(*arguments):
+        if "-o" in arguments:
+            compilations.append(Path(arguments[-1]).write_bytes(b"a library"))
+        return ""
+
+    monkeypatch.setenv("FEWSHOT_TF_CACHE", str(tmp_path))
+    monkeypatch.setattr(library, "_run_compiler", compiler)
+    monkeypatch.setattr(tf, "load_op_library", lambda file: Path(file).read_bytes())
+    load = library.library.__wrapped__
+    assert load() == load() == b"a library" and len(compilations) == 1
+    (file,) = tmp_path.rglob("*.so")
+    file.write_bytes(damaged)
+    assert load() == load() == b"a library" and len(compilations) == 2

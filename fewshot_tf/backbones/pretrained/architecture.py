@@ -71,12 +71,14 @@ def reads_text(config: dict[str, Any]) -> bool:
 def _architecture(family: str, given: dict[str, Any]) -> Architecture:
     values = _DEFAULTS[family] | given
     width, hidden = int(values["hidden_size"]), int(values["intermediate_size"])
-    if not (activation := ACTIVATIONS.get(values["hidden_act"])):
+    activation = ACTIVATIONS.get(values["hidden_act"])
+    if not activation:
         raise UserError(f"its hidden_act is {values['hidden_act']!r}, and only GELU can be read")
     if family == "dinov2":
         hidden = int(width * values.get("mlp_ratio", 4))
     if values.get("use_swiglu_ffn"):
-        hidden, activation = (int(hidden * 2 / 3) + 7) // 8 * 8, "swiglu"
+        activation = "swiglu"
+        hidden = (int(hidden * 2 / 3) + 7) // 8 * 8
     depth, heads = int(values["num_hidden_layers"]), int(values["num_attention_heads"])
     patch, size = int(values["patch_size"]), int(values["image_size"])
     if min(width, hidden, depth, heads, patch, size // max(patch, 1)) < 1 or width % heads:

@@ -1,7 +1,7 @@
 """SigLIP's text tower, which puts words in the space of its pictures' pooled outputs."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -26,14 +26,13 @@ TEXTS_AT_ONCE, LONGEST_TEXT = 16, 2000
 
 def embed_texts(checkpoint: Checkpoint, texts: Sequence[str], precision: str = "float32") -> np.ndarray:
     """`[texts, width]`, at the length that makes a product with a unit picture vector SigLIP's logit."""
-    config, shape = checkpoint.config.get("text_config", {}), text_architecture(checkpoint.config)
+    config = checkpoint.config.get("text_config", {})
+    shape = text_architecture(checkpoint.config)
     length = config.get("max_position_embeddings", 64)
     words, places = np.unique(token_numbers(checkpoint, texts, length), return_inverse=True)
     blocks = [TransformerBlock(shape) for _ in range(shape.depth)]
-    norm, head = (
-        layer_norm("norm", shape.epsilon),
-        dense(config.get("projection_size") or shape.width, "head"),
-    )
+    norm = layer_norm("norm", shape.epsilon)
+    head = dense(config.get("projection_size") or shape.width, "head")
     for layer in (*blocks, norm, head):
         layer.build((None, shape.width))
     with torch_weights(checkpoint.weights(), checkpoint.name) as weights:
@@ -64,15 +63,13 @@ def token_numbers(checkpoint: Checkpoint, texts: Sequence[str], length: int) -> 
     """`[texts, length]`, as SigLIP was trained: in lower case, with an end mark, and padded."""
     file = checkpoint.tokenizer()
     try:
-        tokenizer: Any = Tokenizer.from_file(str(file))
-        # From 1.0 on it must be compiled, and `transformers` holds its users to earlier releases.
-        encode = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode
-        encodings = [encode(text[:LONGEST_TEXT].lower()) for text in texts]
+        tokenizer = Tokenizer.from_file(str(file)).compile()
+        encodings = [tokenizer.encode(text[:LONGEST_TEXT].lower()) for text in texts]
     except Exception as error:  # the library raises nothing narrower
         raise UserError(f"{file} cannot be read as a tokenizer ({error}). Download it again.") from error
     rows = []
     for encoding in encodings:
-        *words, end = (n for n, real in zip(encoding.ids, encoding.attention_mask, strict=True) if real)
+        *words, end = itertools.compress(encoding.ids, encoding.attention_mask)
         # SigLIP 2's tokenizer brings its own padding, and the first SigLIP pads with the end mark.
         padding = encoding.ids[-1]
         rows.append([*words[: length - 1], end, *[padding] * length][:length])
