@@ -12,10 +12,10 @@ from pipelines.formats import is_unmarked_dicom, refusal_for
 from pipelines.progress import log
 
 PICTURE_ENDINGS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
-    *(".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
-    *(".dcm", ".dicom", ".ima"),
-)
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff",
+    ".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pbm",
+    ".dcm", ".dicom", ".ima",
+)  # fmt: skip
 MOST_SEARCHED = 10_000
 LITTER = {
     "__macosx",
@@ -50,7 +50,8 @@ class FolderContents(NamedTuple):
         if self.repeated_folders:
             log.info(
                 "Passed over links to folders that are read anyway or lie above %s: %s.",
-                *(self.root, some_of(self.repeated_folders)),
+                self.root,
+                some_of(self.repeated_folders),
             )
         for reason, names in self.refused().items():
             log.warning("Passed over %s in %s (%s).", some_of(names, 3), self.root, reason)
@@ -114,7 +115,8 @@ def folders_below(root: str | Path, depth: int) -> Iterator[tuple[str, list[str]
     waiting, entered = deque([""]), {str(folder) for folder in real_root.parents}
     while waiting and len(entered) < MOST_SEARCHED:
         prefix = waiting.popleft()
-        if (folder := os.path.realpath(real_root / prefix)) in entered:
+        folder = os.path.realpath(real_root / prefix)
+        if folder in entered:
             continue
         entered.add(folder)
         _, folders, files = next(os.walk(folder), ("", [], []))

@@ -107,9 +107,8 @@ class DataSpec:
             return read_demo()
         if self.kind == "own":
             files = labelled.list_files(root)
-            return division.divided(
-                ((f.label, f.split, PictureFile(f.name, f.path)) for f in files), split_seed
-            )
+            pictures = [(file.label, file.split, PictureFile(file.name, file.path)) for file in files]
+            return division.divided(pictures, split_seed)
         if self.kind == "tfds":
             return tfds.read_tfds(self.location, split_seed)
         if self.location == "tfds":

@@ -23,8 +23,8 @@ MOST_BYTES, MOST_FILES = 4 * 10**9, 200_000
 # Those that are not read are unpacked too, so that a message can name them.
 LABEL_FILE_ENDINGS = (
     *TABLE_ENDINGS,
-    *(".xml", ".yaml", ".yml", ".names", ".labels", ".xls", ".ods", ".numbers", ".mat", ".parquet"),
-)
+    ".xml", ".yaml", ".yml", ".names", ".labels", ".xls", ".ods", ".numbers", ".mat", ".parquet",
+)  # fmt: skip
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 

@@ -4,8 +4,7 @@ import functools
 from collections import defaultdict
 from pathlib import Path
 
-from pipelines.sources.class_splits import StandardSplit
-from pipelines.sources.copies import folder_holding, pictures_by_class
+from pipelines.sources.class_splits import StandardSplit, folder_holding, pictures_by_class
 from pipelines.sources.packed import PackedSource, Spool, as_published, load_arrays
 from pipelines.sources.source import Source
 from pipelines.sources.tfds import Examples, tfds_source
@@ -14,7 +13,8 @@ LAYOUT = "cifar-100-python/, or a folder for each of CIFAR-100's classes"
 
 
 def read_cifarfs(root: Path) -> Source | PackedSource:
-    if folder := folder_holding("meta", root, root / "cifar-100-python"):
+    folder = folder_holding("meta", root, root / "cifar-100-python")
+    if folder:
         files = [folder / name for name in ("meta", "train", "test")]
         return PackedSource(files, functools.partial(_unpack, folder))
     return StandardSplit("cifarfs").source(root, pictures_by_class(root, lambda parts: parts[-2]), LAYOUT)

@@ -12,9 +12,9 @@ from pipelines.walk import has_picture_ending, portable
 # Words in a folder's name that say what kind of file it holds, and not which pictures they are about.
 KIND_WORDS = {
     *FILLER_WORDS,
-    *("jpegimages", "label", "annotation", "ann", "xml", "xmls", "json", "txt"),
-    *("mask", "masks", "ground", "truth", "groundtruth", "gt", "segmentation"),
-}
+    "jpegimages", "label", "annotation", "ann", "xml", "xmls", "json", "txt",
+    "mask", "masks", "ground", "truth", "groundtruth", "gt", "segmentation",
+}  # fmt: skip
 
 
 def without_ending(name: str) -> str:

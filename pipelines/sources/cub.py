@@ -9,8 +9,7 @@ import numpy as np
 from pipelines.errors import UserError
 from pipelines.framing import Framing
 from pipelines.pictures import UnreadablePicture, whole_picture
-from pipelines.sources.class_splits import StandardSplit
-from pipelines.sources.copies import folder_holding, pictures_by_class
+from pipelines.sources.class_splits import StandardSplit, folder_holding, pictures_by_class
 from pipelines.sources.packed import as_published
 from pipelines.sources.source import Source, file_stamp
 
@@ -38,7 +37,8 @@ class BoxedPicture(NamedTuple):
 def read_cub(root: Path) -> Source:
     standard = StandardSplit("cub")
     above = [root.parent] if root.name == "images" else []
-    if official := folder_holding("bounding_boxes.txt", root, root / "CUB_200_2011", *above):
+    official = folder_holding("bounding_boxes.txt", root, root / "CUB_200_2011", *above)
+    if official:
         return standard.source(official, _boxed_pictures(official), LAYOUT)
     by_species = {name.partition(".")[2].lower(): name for name in standard.split_of}
 

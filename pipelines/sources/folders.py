@@ -48,7 +48,8 @@ def label_by_folders(root: Path, names: Sequence[str], unwrap: bool) -> list[Ent
     entries = []
     for name, parent in zip(names, parents, strict=True):
         entry = Entry(portable(name), labels=None, path=f"{root}/{name}")
-        if placement := classes.get(folders.get(parent, ())):
+        placement = classes.get(folders.get(parent, ()))
+        if placement:
             entry = entry._replace(labels=("/".join(placement.label),), split=placement.split)
         entries.append(entry)
     return entries
@@ -95,13 +96,15 @@ def _place_folders(root: Path, folders: Collection[Parts], unwrap: bool) -> dict
     """The label and split of each folder of pictures that may be a class."""
     wrappers = shared_start(folders)
     for depth in reversed(range(len(wrappers) + 1)):
-        if placed := _splits_on_top(root, [parts[depth:] for parts in folders if parts[depth:]]):
+        placed = _splits_on_top(root, [parts[depth:] for parts in folders if parts[depth:]])
+        if placed:
             return {wrappers[:depth] + parts: placement for parts, placement in placed.items()}
     unwrapped = [parts[len(wrappers) :] for parts in folders]
     splits = {plain_split(parts[0]) if len(parts) == 1 else None for parts in unwrapped}
     if len(splits) > 1 and None not in splits:
         return {}  # `train/` and `test/` hold the pictures themselves
-    if placed := _splits_within([parts for parts in unwrapped if parts]):
+    placed = _splits_within([parts for parts in unwrapped if parts])
+    if placed:
         return {wrappers + parts: placement for parts, placement in placed.items()}
     drops_wrappers = len(folders) > 1 and (unwrap or any(map(split_named, wrappers)))
     depth = len(wrappers) if drops_wrappers else 0

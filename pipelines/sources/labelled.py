@@ -177,12 +177,12 @@ class SourceFolder:
         folder_name = portable(root.resolve().name)
         holds_good_parts = any(map(is_good, self._folders - {""} or {folder_name}))
         entries = self._from_file_names() if len(self._folders) <= 1 and not holds_good_parts else []
-        gives_classes = bool(entries) or holds_good_parts
+        has_class_folders = any(self._folders) and not entries
         entries = entries or label_by_folders(root, self._photos, unwrap=self._is_unpacked)
         if self._flat_is_class and not self._folders and not any(entry.labels for entry in entries):
             entries = [entry._replace(labels=(folder_name,)) for entry in entries]
         classes = {entry.labels for entry in entries if entry.labels}
-        self._name_unread_label_files(gives_classes or (len(classes) > 1 and any(self._folders)))
+        self._name_unread_label_files(holds_good_parts or (len(classes) > 1 and has_class_folders))
         if not classes:
             raise UserError(
                 f"The pictures in {root} are not in class folders. Put each class in a folder of its own, "
@@ -192,7 +192,8 @@ class SourceFolder:
 
     def _from_file_names(self) -> list[Entry]:
         entries = label_by_file_names(self._root, self._photos)
-        if classes := sorted({label for entry in entries for label in entry.labels or ()}):
+        classes = sorted({label for entry in entries for label in entry.labels or ()})
+        if classes:
             log.warning(
                 "Taking the classes from the files' names in %s: %s. If the pictures are all of one class, "
                 "call their folder 'good', or list them in a table.",
@@ -201,15 +202,15 @@ class SourceFolder:
             )
         return entries
 
-    def _name_unread_label_files(self, paths_give_classes: bool) -> None:
-        """Where the paths give no real classes, those files must be what holds the labels."""
+    def _name_unread_label_files(self, folders_give_classes: bool) -> None:
+        """Where the folders give no real classes, those files must be what holds the labels."""
         about_photos = set(self._contents.others) - set(self._files_not_named_as_photos())
         unread = [
             name
             for name in self._contents.others
             if _may_hold_labels(name) or (name in about_photos and name.lower().endswith(VAGUE_ENDINGS))
         ]
-        if unread and not paths_give_classes:
+        if unread and not folders_give_classes:
             raise UserError(
                 f"The pictures in {self._root} are not in class folders, and no labels could be read from "
                 f"{some_of(unread, 3)}. Name that file to see why, or export the labels as CSV, COCO, YOLO "
@@ -217,7 +218,7 @@ class SourceFolder:
             )
         if unread:
             log.warning(
-                "Taking the labels from the pictures' paths in %s, and not from %s. To use a label file, "
+                "Taking the labels from the folders' names in %s, and not from %s. To use a label file, "
                 "name it.",
                 self._root,
                 some_of(unread, 3),

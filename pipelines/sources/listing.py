@@ -13,10 +13,10 @@ from pipelines.sources.split_names import words_of
 # What labelling tools call the pictures that nobody has labelled.
 UNLABELLED = ("unlabeled", "unlabelled")
 GROUP_WORDS = {
-    *("group", "part", "item", "object", "serial", "lot", "batch", "specimen", "sample", "slide"),
-    *("patient", "subject", "person", "individual", "animal", "plant", "lesion", "case", "study"),
-    *("site", "location", "plot", "scene", "session", "burst", "series", "sequence", "video"),
-}
+    "group", "part", "item", "object", "serial", "lot", "batch", "specimen", "sample", "slide",
+    "patient", "subject", "person", "individual", "animal", "plant", "lesion", "case", "study",
+    "site", "location", "plot", "scene", "session", "burst", "series", "sequence", "video",
+}  # fmt: skip
 Cells = tuple[tuple[str, str], ...]
 
 

@@ -238,7 +238,8 @@ def _longest_tails(keys: dict[Entry, str], files: dict[Tail, list[str]]) -> dict
     """As much of each written path as a file has. If folders match for most entries, they must for all."""
     longest = {}
     for entry, key in keys.items():
-        if shared := [tail for tail in _tails(key, entry.name) if tail in files]:
+        shared = [tail for tail in _tails(key, entry.name) if tail in files]
+        if shared:
             longest[entry] = shared[-1]
     with_folders = {entry: tail for entry, tail in longest.items() if len(tail) > 1}
     return with_folders if 2 * len(with_folders) > len(longest) else longest

@@ -5,8 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from pipelines.errors import UserError
-from pipelines.sources.class_splits import StandardSplit
-from pipelines.sources.copies import folder_holding, imagenet_class, pictures_by_class
+from pipelines.sources.class_splits import StandardSplit, folder_holding, imagenet_class, pictures_by_class
 from pipelines.sources.listing import ReadOptions, settle
 from pipelines.sources.packed import PackedSource, Spool, as_published, check_pictures, load_arrays
 from pipelines.sources.source import SPLITS, PictureFile, Source

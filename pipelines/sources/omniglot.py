@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipelines.framing import Framing
-from pipelines.sources.class_splits import StandardSplit
-from pipelines.sources.copies import pictures_by_class
+from pipelines.sources.class_splits import StandardSplit, pictures_by_class
 from pipelines.sources.packed import PackedSource
 from pipelines.sources.source import Picture, PictureClass, Source
 from pipelines.sources.tfds import Examples, tfds_source

@@ -22,8 +22,23 @@ from pipelines.pictures import read_picture
 from pipelines.sources.source import Source, file_stamp
 
 DAMAGE = (
-    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, EOFError, FileNotFoundError),
-    *(LookupError, ValueError, TypeError, AttributeError),
+    pickle.UnpicklingError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    FileNotFoundError,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+)
+SAFE_IN_PICKLES = (
+    "numpy.ndarray",
+    "numpy.dtype",
+    "numpy._core.multiarray._reconstruct",
+    "numpy._core.multiarray.scalar",
+    "numpy._core.numeric._frombuffer",
+    "_codecs.encode",
 )
 
 
@@ -114,9 +129,6 @@ def check_pictures(shape: tuple[int, ...], dtype: np.dtype) -> None:
 class _ArrayUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core", "numpy._core")
-        if f"{module}.{name}" not in (
-            *("numpy.ndarray", "numpy.dtype", "numpy._core.multiarray._reconstruct"),
-            *("numpy._core.multiarray.scalar", "numpy._core.numeric._frombuffer", "_codecs.encode"),
-        ):
+        if f"{module}.{name}" not in SAFE_IN_PICKLES:
             raise pickle.UnpicklingError(f"it holds a {module}.{name}")
         return super().find_class(module, name)

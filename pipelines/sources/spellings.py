@@ -9,7 +9,7 @@ from pipelines.errors import some_of
 from pipelines.progress import log
 
 NUMBER = re.compile(r"\+?0*(\d+?)(?:[.,]0*|([.,]\d*[1-9])0*)?")
-LIST_ITEM = r"""'[^']*'|"[^"]*"|\d+"""
+LIST_ITEM = r"""'[^']*'|"[^"]*"|\d++"""
 WRITTEN_LIST = re.compile(rf"\[\s*(({LIST_ITEM})[\s,]*)*]")  # as pandas saves a column of lists
 DOUBTFUL_SEPARATORS = (r"[;,|/+&]| and ", r"\s")
 
@@ -18,13 +18,15 @@ def warn_of_doubtful_labels(labels: Collection[str]) -> None:
     spellings = defaultdict(list)
     for label in sorted(labels):
         spellings[normal_form(label)].append(f"'{label}'")
-    if near := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
+    near = [" and ".join(group) for group in spellings.values() if len(group) > 1]
+    if near:
         log.warning(
             "These labels differ only in letter case or spelling, and count as separate classes: %s. "
             "Spell them alike if they are one.",
             some_of(near),
         )
-    if joined := [f"'{label}'" for label in sorted(labels) if _joins_classes(label, spellings.keys())]:
+    joined = [f"'{label}'" for label in sorted(labels) if _joins_classes(label, spellings.keys())]
+    if joined:
         log.warning(
             "These labels seem to name several classes, but a picture has one class, so each counts as a "
             "class of its own: %s. Keep one label for each picture, unless that is meant.",
@@ -35,7 +37,8 @@ def warn_of_doubtful_labels(labels: Collection[str]) -> None:
 def normal_form(label: str) -> str:
     """The same text for labels that are spelt nearly alike."""
     text = unicodedata.normalize("NFKC", label).casefold().strip(" .。")
-    if number := NUMBER.fullmatch(text):
+    number = NUMBER.fullmatch(text)
+    if number:
         return number[1] + (number[2] or "").replace(",", ".")
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)", "", text)
 

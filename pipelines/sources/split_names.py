@@ -11,11 +11,11 @@ SPLIT_WORDS = {
 }
 # Words that say nothing of what the pictures show.
 FILLER_WORDS = {
-    *("image", "images", "img", "imgs", "picture", "pictures", "pics", "photos", "files", "uploads"),
-    *("data", "dataset", "set", "split", "part", "batch", "all", "raw", "labels"),
-    *("meta", "base", "novel", "public", "private", "final"),
-    *("annotations", "instances", "obj", "autosplit"),
-}
+    "image", "images", "img", "imgs", "picture", "pictures", "pics", "photos", "files", "uploads",
+    "data", "dataset", "set", "split", "part", "batch", "all", "raw", "labels",
+    "meta", "base", "novel", "public", "private", "final",
+    "annotations", "instances", "obj", "autosplit",
+}  # fmt: skip
 # What inspection sets call the parts that have no defect.
 GOOD_WORDS = {"good", "ok", "normal", "nominal", "healthy", "pass"}
 PREDICTION_WORDS = {"pred", "predict", "prediction", "predictions", "inference", "unlabeled", "unlabelled"}

@@ -57,7 +57,8 @@ def _builder(name: str) -> Any:
             return tfds.builder_from_directory(name)
         with contextlib.suppress(tfds.core.registered.DatasetNotFoundError):
             return tfds.core.read_only_builder.builder_from_files(name)
-        if plain_name not in (known := tfds.list_builders(with_community_datasets=False)):
+        known = tfds.list_builders(with_community_datasets=False)
+        if plain_name not in known:
             hint = "".join(f" Did you mean '{n}'?" for n in difflib.get_close_matches(plain_name, known, n=1))
             raise UserError(
                 f"There is no set '{plain_name}' in TFDS's catalogue, nor in {tfds.core.constants.DATA_DIR} "
@@ -90,8 +91,9 @@ def _image_and_label(name: str, info: Any) -> tuple[str, str]:
     class_labels = [key for key in scalars if isinstance(features[key], tfds.features.ClassLabel)]
     supervised = list(info.supervised_keys or ())
 
-    def first(candidates: list[str], preferred: list[Any]) -> str:
-        for key in preferred:
+    def choose(candidates: list[str], preferred: list[Any], of_its_kind: list[str]) -> str:
+        the_only_one = of_its_kind if len(of_its_kind) == 1 else []
+        for key in preferred + the_only_one:
             if key in candidates:
                 return key
         raise UserError(
@@ -99,10 +101,9 @@ def _image_and_label(name: str, info: Any) -> tuple[str, str]:
             f"{some_of(sorted(features))}). Choose an image classification set."
         )
 
-    return (
-        first(images, [*supervised[:1], "image", *(images if len(images) == 1 else [])]),
-        first(scalars, [*supervised[1:2], "label", *(class_labels if len(class_labels) == 1 else [])]),
-    )
+    image = choose(images, [*supervised[:1], "image"], images)
+    label = choose(scalars, [*supervised[1:2], "label"], class_labels)
+    return image, label
 
 
 def _examples(builder: Any, splits: Sequence[str], keys: tuple[str, str], spool: Spool) -> Examples:

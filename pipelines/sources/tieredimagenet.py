@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pipelines.errors import UserError
-from pipelines.sources.class_splits import StandardSplit
-from pipelines.sources.copies import folder_holding, imagenet_class, pictures_by_class
+from pipelines.sources.class_splits import StandardSplit, folder_holding, imagenet_class, pictures_by_class
 from pipelines.sources.packed import PackedSource, Spool, as_published, load_arrays, stream_pictures
 from pipelines.sources.source import SPLITS, PictureClass, Source
 
@@ -18,19 +17,22 @@ LAYOUT = f"train_{PNGS} or train_{ARRAYS} with the other splits and labels, or a
 
 
 def read_tieredimagenet(root: Path) -> Source | PackedSource:
-    if packed := _packed(root, PNGS):
+    packed = _packed(root, PNGS)
+    if packed:
         return packed
     standard = StandardSplit("tieredimagenet")
     # In ILSVRC itself, val/ holds further pictures of the same classes, which the benchmark does not use.
     is_ilsvrc = all((root / "train" / name).is_dir() for name in standard.split_of)
     pictures = pictures_by_class(root / "train" if is_ilsvrc else root, imagenet_class)
-    if standard.missing_from(pictures) and (packed := _packed(root, ARRAYS)):
+    packed = _packed(root, ARRAYS)
+    if packed and standard.missing_from(pictures):
         return packed
     return standard.source(root, pictures, LAYOUT)
 
 
 def _packed(root: Path, kind: str) -> PackedSource | None:
-    if not (folder := folder_holding(f"train_{kind}", root, *sorted(root.glob("[Tt]iered*")))):
+    folder = folder_holding(f"train_{kind}", root, *sorted(root.glob("[Tt]iered*")))
+    if not folder:
         return None
     files = {split: (folder / f"{split}_{kind}", folder / f"{split}_labels.pkl") for split in SPLITS}
     return PackedSource([file for pair in files.values() for file in pair], functools.partial(_unpack, files))
@@ -46,7 +48,8 @@ def _unpack(files: dict[str, tuple[Path, Path]], spool: Spool) -> Source:
             labels = _class_names(labels_file)
             for number, (label, picture) in enumerate(zip(labels, _pictures(images_file), strict=True)):
                 members[label].append(spool.add(f"{split}/{number:06d}", picture))
-        if len(members) != (expected := list(standard.split_of.values()).count(split)):
+        expected = list(standard.split_of.values()).count(split)
+        if len(members) != expected:
             raise UserError(
                 f"{labels_file} has {len(members)} classes instead of {expected}. Download it again."
             )

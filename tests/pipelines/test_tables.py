@@ -178,6 +178,7 @@ def read_rows(table, header, rows, **options):
     ("header", "rows"),
     [
         ("path,crack,rust", ["1,1", "0,1", "0,0"]),
+        ("path,crack,rust", ["1.0e+00,TRUE", "0.0e+00,true", "0.0e+00,FALSE"]),
         ("path,crack,notes,rust", ["x,old,x", ",new,x", ",new,"]),
         ("path,label", ["rust;crack", "rust", ""]),
         ("path,labels", ["crack | rust", "rust", ""]),

@@ -41,13 +41,15 @@ def read_per_picture(root: Path, pictures: Sequence[str], others: Sequence[str])
                 classes, picture_of = found, pairs
     if not any(classes.values()):
         return StatedLabels([], [])
-    splits = _splits(root, pictures, [name for name in others if name not in classes])
+    rest = [name for name in others if name not in classes]
+    splits = _splits(root, pictures, rest)
     entries = []
     for file, labels in classes.items():
         picture = picture_of[file]
         place, path = str(root / file), f"{root}/{picture}"
         entries.append(Entry(portable(picture), labels, splits[picture], place=place, path=path))
-    return StatedLabels(list(classes), entries)
+    lists = [name for name in rest if NAME_LIST.fullmatch(name) or name.lower().endswith(YAML_ENDINGS)]
+    return StatedLabels([*classes, *lists, *_split_lists(rest)], entries)
 
 
 def _voc_classes(root: Path, files: list[str], others: Sequence[str]) -> Classes:
@@ -86,7 +88,8 @@ def _yolo_classes(root: Path, files: list[str], others: Sequence[str]) -> Classe
     for file, found in numbers.items():
         list_file = nearest[posixpath.dirname(file)]
         names = name_lists[list_file]
-        if unnamed := [number for number in found if not names.get(number)]:
+        unnamed = [number for number in found if not names.get(number)]
+        if unnamed:
             raise UserError(
                 f"{root / file} has the class {unnamed[0]}, for which {list_file} has no name. Its names "
                 "count from 0: add the one that is missing."
@@ -99,7 +102,8 @@ def _yolo_numbers(file: Path) -> tuple[str, ...]:
     numbers = []
     for line_number, line in enumerate(read_text(file).splitlines(), 1):
         content = line.partition("#")[0].strip()
-        if match := YOLO_LINE.fullmatch(content):
+        match = YOLO_LINE.fullmatch(content)
+        if match:
             numbers.append(int(match[1]))
         elif content:
             raise NoLabels(
@@ -181,7 +185,7 @@ def _splits(root: Path, pictures: Sequence[str], others: Sequence[str]) -> dict[
         if held_out and isinstance(held_out, str) and held_out != settings.get("train"):
             folder = f"/{written_path(held_out).replace('../', '')}/"
             splits |= {picture: "test" for picture in pictures if folder in f"/{picture}"}
-    lists = {name: plain_split(Path(name).stem) for name in others if _is_split_list(name)}
+    lists = _split_lists(others)
     for split in dict.fromkeys(SPLIT_WORDS.values()):  # test comes last, and so wins
         for name in lists:
             if lists[name] == split:
@@ -190,10 +194,15 @@ def _splits(root: Path, pictures: Sequence[str], others: Sequence[str]) -> dict[
     return splits
 
 
-def _is_split_list(name: str) -> bool:
-    """VOC has such lists for other tasks too, which divide the pictures otherwise."""
-    is_for_other_task = re.search(r"ImageSets/(Layout|Action|Segmentation)/", name)
-    return name.lower().endswith(".txt") and not is_for_other_task
+def _split_lists(files: Sequence[str]) -> dict[str, str]:
+    """The split of each file like `test.txt`. VOC's lists for other tasks divide the pictures otherwise."""
+    lists = {}
+    for file in files:
+        split = plain_split(Path(file).stem)
+        is_for_other_task = re.search(r"ImageSets/(Layout|Action|Segmentation)/", file)
+        if split and file.lower().endswith(".txt") and not is_for_other_task:
+            lists[file] = split
+    return lists
 
 
 def _listed_paths(file: Path) -> dict[str, str]:

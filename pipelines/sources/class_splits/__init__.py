@@ -1,12 +1,14 @@
-"""The benchmarks' standard divisions of classes, and the check of a copy against them."""
+"""The benchmarks' standard divisions of classes, and finding those classes in a copy on disk."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 
 from pipelines.errors import UserError, some_of
-from pipelines.sources.source import SPLITS, Picture, PictureClass, Source
+from pipelines.sources.source import SPLITS, Picture, PictureClass, PictureFile, Source
+from pipelines.walk import picture_names, portable
 
 
 class StandardSplit:
@@ -22,7 +24,8 @@ class StandardSplit:
 
     def source(self, place: Path | str, pictures: Mapping[str, Sequence[Picture]], layout: str) -> Source:
         """The standard classes among `pictures`. `layout` describes a sound copy, for the message."""
-        if missing := self.missing_from(pictures):
+        missing = self.missing_from(pictures)
+        if missing:
             raise UserError(
                 f"{place} lacks {len(missing):,} of the {len(self.split_of):,} classes of {self.benchmark}: "
                 f"{some_of(missing, 5)}. Name a folder that holds {layout}; "
@@ -39,7 +42,8 @@ class StandardSplit:
         differences = []
         for split in SPLITS:
             found = sum(len(group.pictures) for group in classes if group.split == split)
-            if found != (expected := self._splits[split]["pictures"]):
+            expected = self._splits[split]["pictures"]
+            if found != expected:
                 differences.append(f"{found:,} {split} pictures instead of {expected:,}")
         if not differences:
             return []
@@ -47,3 +51,21 @@ class StandardSplit:
             f"This copy of {self.benchmark} has {', '.join(differences)}. "
             "Its results cannot be compared with published ones."
         ]
+
+
+def pictures_by_class(root: Path, class_of: Callable[[list[str]], str]) -> dict[str, list[PictureFile]]:
+    """The pictures at any depth, grouped by what `class_of` makes of the parts of their paths."""
+    pictures = defaultdict(list)
+    for name in picture_names(root, quiet=True):
+        pictures[class_of(["", *name.split("/")])].append(PictureFile(portable(name), f"{root}/{name}"))
+    return pictures
+
+
+def folder_holding(file: str, *folders: Path) -> Path | None:
+    return next((folder for folder in folders if (folder / file).is_file()), None)
+
+
+def imagenet_class(parts: list[str]) -> str:
+    """The WordNet id that names the picture's folder, or else starts its file name."""
+    folder, file = parts[-2:]
+    return folder if folder[:1] == "n" and folder[1:].isdecimal() else file[:9]

@@ -19,8 +19,8 @@ ADDRESS = re.compile(r"(?:.*/data/local-files/\?d=|\w\w+://[^/]*|(?=/data/upload
 FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@])")
 # As in #NUM!, #DIV/0!, #¿NOMBRE? and #N/A: spreadsheets translate them.
 FORMULA_ERROR = re.compile(r"#\S[\w/. ]*[!?]|#(\w/\w|NV|GETTING_DATA|#+)|Err:5\d\d")
-MARKED = re.compile(r"1([.,]0+)?|true|yes|x", re.IGNORECASE)
-NOT_MARKED = re.compile(r"0([.,]0+)?|false|no|", re.IGNORECASE)
+MARKED = re.compile(r"1([.,]0+)?(e[+-]?0+)?|true|yes|x", re.IGNORECASE)
+NOT_MARKED = re.compile(r"0([.,]0+)?(e[+-]?0+)?|false|no|", re.IGNORECASE)
 
 
 def plain_heading(heading: str) -> str:
@@ -39,7 +39,8 @@ def names_picture(cells: Sequence[str]) -> bool:
 
 def written_path(cell: str) -> str:
     """The path that the cell's writer meant: with forward slashes, and without what makes it an address."""
-    if address := ADDRESS.fullmatch(cell):
+    address = ADDRESS.fullmatch(cell)
+    if address:
         cell = unquote(address[1])
     path = posixpath.normpath(FORMULA_GUARD.sub("", cell).replace("\\", "/"))
     return os.path.expanduser(path) if path.startswith("~/") else path

@@ -112,7 +112,8 @@ class ColumnFinder:
 
     def _path(self, is_picture_id: Callable[[str], bool]) -> int:
         photos = [column for column in self._with_pictures if not MASK_WORD.search(self._headings[column])]
-        if paths := photos or self._with_pictures or self._table.headed(PATH_HEADING):
+        paths = photos or self._with_pictures or self._table.headed(PATH_HEADING)
+        if paths:
             exact = [column for column in paths if self._headings[column] == "path"]
             near = [column for column in paths if "path" in self._headings[column]]
             return self._only("path", exact, near, paths)
@@ -126,13 +127,15 @@ class ColumnFinder:
 
     def _splits(self, rest: list[int]) -> list[int]:
         candidates = self._candidates(rest)
-        if headed := [column for column in candidates if self._headings[column] == "split"]:
+        headed = [column for column in candidates if self._headings[column] == "split"]
+        if headed:
             return headed
         if len(candidates) < 2:  # the one column is the label, be it `valid` and `invalid`
             other_words = ("set", "subset", "dataset", "partition")
             return [column for column in candidates if self._headings[column] in other_words]
         unnamed = [column for column in candidates if column not in self._named_labels]
-        if worded := [column for column in unnamed if self._mostly(column, plain_split)]:
+        worded = [column for column in unnamed if self._mostly(column, plain_split)]
+        if worded:
             return worded
         flags = [column for column in unnamed if self._headings[column] in SPLIT_FLAGS]
         return [column for column in flags if self._has_marks(column)]
@@ -166,7 +169,7 @@ class ColumnFinder:
         if table.sheet.answer_headings is not None:
             return [column for column in rest if table.header[column] in table.sheet.answer_headings]
         candidates = self._candidates(rest)
-        usual = [column for column in candidates if self._headings[column] in label_studio.TEMPLATE_HEADINGS]
+        usual = [column for column in rest if self._headings[column] in label_studio.TEMPLATE_HEADINGS]
         if usual or len(candidates) < 2:
             return usual or candidates
         # A task that nobody has annotated shows only its own fields.

@@ -24,7 +24,7 @@ DELIMITERS = ",;\t|"
 MOST_WORKBOOK_BYTES = 200 * 10**6
 MOST_ROWS = 2**20
 MOST_COLUMNS = 4096
-NUMBER_FORMAT = re.compile(r"[#,]*(?P<whole>0+)(\.(?P<decimals>0*)#*)?(?P<percent>%?)(_.|;.*)*")
+NUMBER_FORMAT = re.compile(r"[#,]*(?P<whole>0+)(\.(?P<decimals>0*)#*)?(?P<percent>%?)(_.)*(;.*)?")
 
 
 class NotText(UserError):
