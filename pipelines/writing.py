@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipelines.errors import UserError, some_of
-from pipelines.framing import UNMEASURED, Framing
+from pipelines.framing import UNMEASURED, Framing, Tones
 from pipelines.picture_sizes import typical_side
 from pipelines.pictures import UnreadablePicture, measure_tones
 from pipelines.progress import progress_bar
@@ -52,13 +52,11 @@ def write_records(
 ) -> None:
     """Fill an existing folder. `origin` joins the manifest, which is written last.
 
-    Unless the framing brings tones, they are measured from the training pictures.
+    Unless the framing brings tones, they are measured.
     `uncropped` also keeps the training pictures whole, if they are larger than the framed ones.
     """
     if framing.tones == UNMEASURED:
-        learnt = [picture for _, picture in _members(source, "train") or _members(source, "test")]
-        files = [picture.path for picture in learnt if isinstance(picture, PictureFile)]
-        framing = framing.with_tones(measure_tones(files))
+        framing = framing.with_tones(_measured_tones(source))
     side = typical_side(source, framing)
     uncropped = uncropped and side > framing.size and bool(_members(source, "train"))
     _check_space(folder, source, framing, uncropped)
@@ -103,6 +101,12 @@ def write_records(
         "classes": classes,
     }
     write_json(folder / MANIFEST, manifest)
+
+
+def _measured_tones(source: Source) -> Tones:
+    """Test pictures have no say, unless there are no others."""
+    members = _members(source, "train") + _members(source, "val") or _members(source, "test")
+    return measure_tones(picture.path for _, picture in members if isinstance(picture, PictureFile))
 
 
 def _members(source: Source, split: str) -> list[tuple[int, Picture]]:

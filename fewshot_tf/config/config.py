@@ -1,5 +1,6 @@
 """`Config`: a run's settings, filled in from the method's parts and checked."""
 
+import copy
 import dataclasses
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from fewshot_tf.config.settings import DEVICE_SETTINGS, FIELDS, PLAIN_DEFAULTS, 
 from fewshot_tf.config.shipped_weights import spelt_init
 from fewshot_tf.methods.options import MODEL_OPTIONS, Options
 from fewshot_tf.methods.own_code import names_function
+from pipelines.framing import UNMEASURED, Framing, Tones
 from pipelines.sources import DataSpec
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ class Config(RunSettings):
 
     given: frozenset[str]
     """The settings that were chosen, and not left to their defaults."""
+    tones: Tones = UNMEASURED
+    """How the run reads pictures. It is no setting: training takes it from the records."""
 
     def __init__(self, **settings: Any) -> None:
         given = spelt_out(for_its_shot(settings))
@@ -61,7 +65,16 @@ class Config(RunSettings):
 
     def changed(self, **fields: Any) -> "Config":
         """A copy with other values in these fields. No default follows them."""
-        return Config.from_stored(dataclasses.asdict(self) | fields, self.given)
+        return Config.from_stored(dataclasses.asdict(self) | fields, self.given).with_tones(self.tones)
+
+    def with_tones(self, tones: Tones) -> "Config":
+        config = copy.copy(self)
+        object.__setattr__(config, "tones", tones)
+        return config
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.size, self.crop, tones=self.tones)
 
     def assembly(self) -> "Assembly":
         """The method's parts, newly made."""
@@ -78,7 +91,7 @@ class Config(RunSettings):
             "adapters": method.adapters,
             "head": method.head,
             "extra_losses": method.extra_losses,
-            **{name: getattr(self, name) for name in (*MODEL_OPTIONS, "size", "crop")},
+            **{name: getattr(self, name) for name in (*MODEL_OPTIONS, "size", "crop", "tones")},
         }
 
     def differences(self, later: "Config", ignored: Collection[str] = ()) -> list[str]:

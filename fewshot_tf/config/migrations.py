@@ -6,6 +6,8 @@ from typing import Any
 from fewshot_tf.config.config import Config
 from fewshot_tf.config.settings import spelt_out
 from fewshot_tf.methods.options import ROLES
+from pipelines.framing import Tones
+from pipelines.sources import FRAMINGS
 
 # Format 1 does not say which settings the user chose. These had no default that could differ today.
 _CHOSEN_IN_FORMAT_1 = (
@@ -19,14 +21,24 @@ _IMAGENET_SCALING = {"backbone.mean": [0.485, 0.456, 0.406], "backbone.deviation
 
 def config_to_json(config: Config) -> dict[str, Any]:
     """The keys that a run's or a search's file holds for its settings."""
-    return {"config": dataclasses.asdict(config), "given": sorted(config.given)}
+    return {
+        "config": dataclasses.asdict(config),
+        "given": sorted(config.given),
+        "tones": config.tones.to_json(),
+    }
 
 
 def config_from_json(stored: dict[str, Any]) -> Config:
     """The settings in a run's or a search's file, of any format."""
     if stored["format"] == 1:
-        return _from_format_1(stored)
-    return Config.from_stored(stored["config"], stored["given"])
+        config = _from_format_1(stored)
+    else:
+        config = Config.from_stored(stored["config"], stored["given"])
+    # A benchmark is always read plainly, so a run on one may read other data as new runs do.
+    is_on_benchmark = str(config.data).partition(":")[0] in FRAMINGS
+    if is_on_benchmark and "tones" not in stored:
+        return config
+    return config.with_tones(Tones.from_json(stored.get("tones")))
 
 
 def _from_format_1(stored: dict[str, Any]) -> Config:

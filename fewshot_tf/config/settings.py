@@ -15,7 +15,6 @@ from fewshot_tf.methods.options import FEATURES, MOST_ZOOMS, POOLINGS, Options
 from fewshot_tf.methods.registry import method_names
 from pipelines.episode import AUGMENTATIONS, EpisodeShape
 from pipelines.errors import UserError, unknown_name
-from pipelines.framing import Framing
 
 SMALLEST_SIZE = 16
 # They say where and how fast a run computes, so they may change when it resumes.
@@ -110,10 +109,6 @@ class RunSettings:
     def as_settings(self) -> dict[str, Any]:
         """Each field and each `PART.ARGUMENT`, as `Config` takes them."""
         return {name: getattr(self, name) for name in FIELDS} | self.options
-
-    @property
-    def framing(self) -> Framing:
-        return Framing(self.size, self.crop)
 
     @property
     def pretrain_pooling(self) -> str:

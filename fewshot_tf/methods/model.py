@@ -24,7 +24,7 @@ from fewshot_tf.methods.migrations import migrated
 from fewshot_tf.methods.options import MODEL_OPTIONS
 from pipelines.episode import Episode, EpisodeShape
 from pipelines.errors import UserError, one_of
-from pipelines.framing import Framing
+from pipelines.framing import UNMEASURED, Framing, Tones
 
 FORMS = ("pictures", "maps", "vectors")
 
@@ -63,6 +63,7 @@ class FewShotModel(Learner):
         zooms: outside training, also average with this many central crops, each a fifth closer.
         size: the side of the pictures. Without it, the model is built at its first call.
         crop: the share of a picture's short side that is kept when it is served.
+        tones: the range of values by which deep pictures are read when it is served. `train` measures it.
         backbone_name: what reports and messages call the backbone.
         name: the Keras model's.
 
@@ -109,6 +110,7 @@ class FewShotModel(Learner):
         crop: float = 1.0,
         zooms: int = 0,
         backbone_name: str = "",
+        tones: Tones = UNMEASURED,
     ) -> None:
         head = Prototypes() if head is None else head
         _refuse_misfits(backbone, adapters, head, extra_losses)
@@ -123,6 +125,7 @@ class FewShotModel(Learner):
                 "`mirror` and `zooms` average pooled features, and this method reads maps. Drop them."
             )
         self.size, self.crop = size, crop
+        self.tones = tones
         if size:
             self.build()
 
@@ -175,7 +178,9 @@ class FewShotModel(Learner):
         if not self.size:
             raise UserError("The model has seen no picture yet. Pass `size`, or call it on pictures first.")
         backbone_framing = getattr(self.backbone, "framing", None)
-        return backbone_framing if isinstance(backbone_framing, Framing) else Framing(self.size, self.crop)
+        if isinstance(backbone_framing, Framing):
+            return backbone_framing.with_tones(self.tones)
+        return Framing(self.size, self.crop, tones=self.tones)
 
     def parts(self) -> dict[str, keras.Layer]:
         named = {id(self.gate): "gate", id(self.attention): "attention"}
@@ -355,6 +360,7 @@ class FewShotModel(Learner):
         return {
             "format": model_config.MODEL_FORMAT,
             "name": self.name,
+            "tones": self.tones.to_json(),
             "shape": self.episode_shape and dataclasses.asdict(self.episode_shape),
             "options": options,
             "parts": model_config.serialized(self.backbone, self._adapters, self.head, self.extra_losses),
@@ -364,7 +370,7 @@ class FewShotModel(Learner):
     def from_config(cls, config: dict[str, Any]) -> "FewShotModel":
         config = migrated(config)
         shape = config["shape"] and EpisodeShape(**config["shape"])
-        parts = model_config.deserialized(config["parts"])
+        parts = model_config.deserialized(config["parts"]) | {"tones": Tones.from_json(config.get("tones"))}
         return cls(shape=shape, name=config["name"], **parts, **config["options"])
 
     def get_build_config(self) -> None:

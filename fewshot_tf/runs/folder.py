@@ -14,6 +14,7 @@ from fewshot_tf.config.config import Config
 from fewshot_tf.config.migrations import config_from_json, config_to_json
 from fewshot_tf.config.shipped_weights import classes_seen_by
 from pipelines.errors import UserError
+from pipelines.framing import Tones
 from pipelines.preparation import open_records
 from pipelines.records import Records
 from pipelines.storage import read_versioned_json, remove_partials, write_json
@@ -62,7 +63,7 @@ class RunFolder:
     def stored_config(self) -> Config:
         try:
             return config_from_json(self.stored())
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"{self.config_file} is damaged or from a newer release ({error}). Restore it, or upgrade."
             ) from error
@@ -150,9 +151,11 @@ class Run(RunFolder):
 
 
 def records_for(config: Config, data: str | None = None) -> Records:
+    # The run's own data gives its range of values again. Other data is read by that range.
+    tones = Tones(plain=config.tones.plain) if data is None else config.tones
     return open_records(
         data or config.data,
-        config.framing,
+        config.framing.with_tones(tones),
         split_seed=config.split_seed,
         skip_unreadable=config.skip_unreadable,
         uncropped=data is None and "paper" in (config.pretrain_augment, config.augment),

@@ -31,6 +31,7 @@ class Trainer:
         self.devices = choose_devices(config.precision, config.xla, config.cpu_devices, config.backbone)
         log.info("Training on %s, in %s.", self.devices.names, self.devices.precision)
         self.workers = self.devices.workers
+        config = config.with_tones(records.framing.tones)
         self.config = config.changed(tasks=config.tasks or self.devices.replicas)
         batch = config.pretrain_batch if config.pretrain_steps else 0
         self.devices.refuse_unequal_shares(tasks=self.config.tasks, pretrain_batch=batch)

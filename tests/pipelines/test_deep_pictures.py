@@ -247,8 +247,8 @@ def test_a_size_is_that_of_the_upright_picture(kind):
     assert picture_size(file) == whole_picture(file, Tones()).size == (12, 16)
 
 
-def test_records_measure_their_training_classes_and_keep_the_range(tmp_path):
-    for split, offset in (("train", 29_300), ("val", 29_350), ("test", 29_400)):
+def test_records_keep_a_range_in_which_test_pictures_have_no_say(tmp_path):
+    for split, offset in (("train", 29_300), ("val", 29_300), ("test", 29_400)):
         for name in "ab":
             (tmp_path / f"heat/{split}/{split}{name}").mkdir(parents=True)
             (tmp_path / f"heat/{split}/{split}{name}/1.tif").write_bytes(tiff(deep(DARK[..., 0], 2, offset)))
