@@ -7,7 +7,6 @@ We know what we wrote from a receipt. The receipts of a folder's files lie in th
 move and a cleared cache. A folder that is an output as a whole needs none, as its manifest lists its files.
 """
 
-import hashlib
 import json
 import os
 import shutil
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pipelines.errors import UserError, some_of
-from pipelines.storage import explaining_failure, replacing
+from pipelines.storage import explaining_failure, file_digest, replacing
 from pipelines.walk import is_litter
 
 RECEIPTS_FILE, RECEIPT_FORMAT = ".fewshot-tf-outputs", 1
@@ -67,7 +66,7 @@ def check_file(path: Path, kind: str, *, overwrite: bool = False, argument: str 
         return
     if path.is_dir():
         raise UserError(f"`{argument}` names a file to write, and {path} is a folder.")
-    _check_writable(_target(path).parent, path, argument)
+    check_writable(_target(path).parent, path, argument)
     if overwrite or may_replace(path, kind):
         return
     if _last_receipt(_target(path)).get("kind") == kind:
@@ -93,7 +92,7 @@ def check_folder(
         overwrite: whether the user has allowed both to be lost.
         argument: the name by which messages call the folder.
     """
-    _check_writable(folder, folder, argument)
+    check_writable(folder, folder, argument)
     if overwrite or not folder.exists():
         return
     others = sorted(name for name in os.listdir(folder) if name not in written and not is_litter(name))
@@ -114,7 +113,8 @@ def is_stream(path: Path) -> bool:
     return not path.is_file() or _standard_stream(path) is not None
 
 
-def _check_writable(folder: Path, output: Path, argument: str) -> None:
+def check_writable(folder: Path, output: Path, argument: str) -> None:
+    """Refuse an output that lies in, or is, a folder that cannot be made or written."""
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if existing.is_dir() and os.access(existing, os.W_OK):
         return
@@ -123,9 +123,7 @@ def _check_writable(folder: Path, output: Path, argument: str) -> None:
 
 
 def _receipt(name: str, kind: str, content: Path) -> dict[str, Any]:
-    with content.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return {"format": RECEIPT_FORMAT, "name": name, "kind": kind, "sha256": digest}
+    return {"format": RECEIPT_FORMAT, "name": name, "kind": kind, "sha256": file_digest(content)}
 
 
 def _keep_receipt(folder: Path, receipt: dict[str, Any]) -> None:

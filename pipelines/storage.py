@@ -1,5 +1,6 @@
 """Writing that never leaves half a file, versioned JSON, and the cache's place."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -35,6 +36,11 @@ def replacing(path: Path) -> Iterator[Path]:
                 partial.replace(path)
     finally:
         _remove(partial)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove_partials(folder: Path) -> None:

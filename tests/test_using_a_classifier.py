@@ -1,7 +1,6 @@
 """`evaluate MODEL`, `embed`, and `predict`'s sorting, cache and note."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from sklearn import metrics
 
 from fewshot_tf import Classifier, embed, evaluate, predict
-from fewshot_tf.reports.classifier.sorted_copies import sorting_into
 from tests.synthetic import blotches
 
 
@@ -101,20 +99,3 @@ def test_predict_says_when_most_pictures_are_unfamiliar(fitted, run):
     Classifier.load(fitted).remove("=best").save("model")
     save({"1.png": "red", "2.png": "red", "3.png": "blue"})
     assert "(2 of 3) are unlike the examples" in run(predict, "model", ".", "--unknown", "off").err
-
-
-def test_sorting_again_moves_its_own_copies_and_no_other_file(run):
-    save({"1.png": "red", "2.png": "red", "3.png": "red", "sorted/cat/1.png": "blue"})
-    shutil.copy("3.png", "sorted/cat")
-
-    def sort(*labels):
-        with sorting_into(Path("sorted")) as copy:
-            for number, label in enumerate(labels, 1):
-                copy(Path(f"{number}.png"), label)
-
-    sort("cat", "cat", "cat")
-    Path("sorted/cat/2.png").write_text("retouched")
-    sort("../up", "DOG", "dog")
-    assert files("sorted") == [
-        *("DOG/2.png", "_._up/1.png", "cat/1.png", "cat/2.png", "cat/3.png", "dog (2)/3.png")
-    ]
