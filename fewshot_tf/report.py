@@ -22,13 +22,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", type=user_path, default=Path("report.html"), metavar="FILE.html")
     parser.add_argument(
         "--show",
-        type=lambda text: [at_least(0)(part.strip()) for part in text.split(",")],
+        type=_episode_numbers,
         metavar="N[,N…]",
         help="the episodes to draw, counted from 0 (default: 0,1,2)",
     )
     add_overwrite_flag(parser)
     add_plan_flags(parser)
     return run_command(parser, _report, argv)
+
+
+def _episode_numbers(text: str) -> list[int]:
+    whole_number = at_least(0)
+    return [whole_number(part.strip()) for part in text.split(",")]
 
 
 def _report(arguments: argparse.Namespace) -> None:

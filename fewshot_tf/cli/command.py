@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import itertools
 import logging
 import os
 import sys
@@ -34,8 +35,9 @@ class Parser(argparse.ArgumentParser):
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         words = sys.argv[1:] if args is None else list(args)
-        for word in words[: words.index("--")] if "--" in words else words:
-            if word.startswith("--") and (flag := word.partition("=")[0]) not in self.flags:
+        for word in itertools.takewhile(lambda word: word != "--", words):
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in self.flags:
                 raise unknown_name("flag", flag, self.flags)
         return super().parse_args(words, namespace)
 
@@ -67,14 +69,16 @@ def run_command(
     quieten_tensorflow()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not lose the results
         sys.stdout.reconfigure(errors="backslashreplace")
-    level, propagate, notes = log.level, log.propagate, logging.StreamHandler()
+    level, propagate = log.level, log.propagate
+    notes = logging.StreamHandler()
     notes.setFormatter(_FlagFormatter(parser.flags))
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
         with logging_redirect_tqdm([log]):
-            import_named_modules(arguments := parser.parse_args(argv))
+            arguments = parser.parse_args(argv)
+            import_named_modules(arguments)
             return action(arguments) or 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

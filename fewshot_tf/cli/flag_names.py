@@ -22,6 +22,8 @@ def with_flags(message: str, flags: Collection[str] = ()) -> str:
             return found[0]
         if value in (None, "True"):
             return flag
-        return flag.replace("--", "--no-") if value == "False" else flag + " " + value.strip('"')
+        if value == "False":
+            return flag.replace("--", "--no-")
+        return flag + " " + value.strip('"')
 
     return _ARGUMENT.sub(spelt, message)

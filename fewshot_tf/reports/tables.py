@@ -24,19 +24,21 @@ def comparison_tables(summary: dict[str, Any]) -> list[TextTable]:
     """A table for each setting, so that inductive and transductive results never share a column."""
     tables = [_accuracies(summary, *setting) for setting in by_setting(summary["results"]).items()]
     names = list(dict.fromkeys(result["name"] for result in summary["results"]))
-    shown = [d for d in summary["differences"] if len(names) <= ALL_PAIRS_UP_TO or d["minus"] == names[0]]
+    shown = summary["differences"]
+    if len(names) > ALL_PAIRS_UP_TO:
+        shown = [difference for difference in shown if difference["minus"] == names[0]]
     for caption, same in (("Paired differences", True), ("Paired differences across settings", False)):
-        if differences := [difference for difference in shown if difference["same_setting"] == same]:
+        differences = [difference for difference in shown if difference["same_setting"] == same]
+        if differences:
             tables.append(_differences(summary, f"{caption}, in points, with 95% intervals", differences))
     return tables
 
 
 def by_setting(results: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
-    return {
-        setting: own
-        for setting, transductive in (("Inductive", False), ("Transductive", True))
-        if (own := [result for result in results if result["transductive"] == transductive])
-    }
+    inductive = [result for result in results if not result["transductive"]]
+    transductive = [result for result in results if result["transductive"]]
+    settings = {"Inductive": inductive, "Transductive": transductive}
+    return {setting: members for setting, members in settings.items() if members}
 
 
 def episodes_in_words(summary: dict[str, Any]) -> str:
@@ -56,18 +58,16 @@ def shown_name(result: dict[str, Any]) -> str:
 def _accuracies(summary: dict[str, Any], setting: str, results: list[dict[str, Any]]) -> TextTable:
     several = _has_several_sources(summary)
     columns = {
-        "source": lambda r: r["source"] if several else "",
-        "classes": lambda r: str(r["classes"]) if several else "",
+        "source": lambda result: result["source"] if several else "",
+        "classes": lambda result: str(result["classes"]) if several else "",
         "run": shown_name,
         "method": _method,
         "poor shots": _poor_shots,
-        "accuracy": lambda r: f"{r['accuracy']:.2f} ± {r['ci95']:.2f}",
-        "SD of seeds": lambda r: "" if r["seed_sd"] is None else f"{r['seed_sd']:.2f}",
-        "worst tenth": lambda r: f"{r['worst_tenth']:.1f}",
-        "agreement": lambda r: "{mean:.2f} ± {ci95:.2f}".format(**r["agreement"]) if "agreement" in r else "",
-        "training": lambda r: (
-            "" if r.get("poor_share") or not r["budget"] else budget_in_words(r["budget"], r["kept_steps"])
-        ),
+        "accuracy": lambda result: f"{result['accuracy']:.2f} ± {result['ci95']:.2f}",
+        "SD of seeds": lambda result: "" if result["seed_sd"] is None else f"{result['seed_sd']:.2f}",
+        "worst tenth": lambda result: f"{result['worst_tenth']:.1f}",
+        "agreement": _agreement,
+        "training": _training,
     }
     return filled_table(
         f"{setting}: {episodes_in_words(summary)}; per cent, with 95% intervals", columns, results
@@ -80,14 +80,14 @@ def _has_several_sources(summary: dict[str, Any]) -> bool:
 
 def _differences(summary: dict[str, Any], caption: str, differences: list[dict[str, Any]]) -> TextTable:
     columns = {
-        "source": lambda d: d["source"] if _has_several_sources(summary) else "",
-        "run": lambda d: d["name"],
-        "minus": lambda d: d["minus"],
+        "source": lambda pair: pair["source"] if _has_several_sources(summary) else "",
+        "run": lambda pair: pair["name"],
+        "minus": lambda pair: pair["minus"],
         "poor shots": _poor_shots,
-        "across episodes": lambda d: f"{d['points']:+.2f} ± {d['ci95']:.2f}",
-        "across seeds": lambda d: "" if d["seed_ci95"] is None else f"± {d['seed_ci95']:.2f}",
-        "verdict": lambda d: (
-            ("better" if d["points"] > 0 else "worse") if d["clear"] else "cannot be told apart"
+        "across episodes": lambda pair: f"{pair['points']:+.2f} ± {pair['ci95']:.2f}",
+        "across seeds": lambda pair: "" if pair["seed_ci95"] is None else f"± {pair['seed_ci95']:.2f}",
+        "verdict": lambda pair: (
+            ("better" if pair["points"] > 0 else "worse") if pair["clear"] else "cannot be told apart"
         ),
     }
     return filled_table(caption, columns, differences)
@@ -101,6 +101,16 @@ def _method(result: dict[str, Any]) -> str:
     return f"{result['method']} on {result['backbone']}"
 
 
+def _agreement(result: dict[str, Any]) -> str:
+    return "{mean:.2f} ± {ci95:.2f}".format(**result["agreement"]) if "agreement" in result else ""
+
+
+def _training(result: dict[str, Any]) -> str:
+    if result.get("poor_share") or not result["budget"]:
+        return ""
+    return budget_in_words(result["budget"], result["kept_steps"])
+
+
 def _poor_shots(entry: dict[str, Any]) -> str:
     if entry.get("poor_kind", "") in ("", "clean"):
         return entry.get("poor_kind", "")
@@ -109,7 +119,8 @@ def _poor_shots(entry: dict[str, Any]) -> str:
 
 def filled_table(caption: str, columns: dict[str, Callable[[Any], str]], entries: Sequence[Any]) -> TextTable:
     """A line for each entry, without the columns that stay empty."""
-    filled = {title: cells for title, cell in columns.items() if any(cells := [cell(e) for e in entries])}
+    cells_by_title = {title: [cell(entry) for entry in entries] for title, cell in columns.items()}
+    filled = {title: cells for title, cells in cells_by_title.items() if any(cells)}
     return TextTable(caption, list(filled), [list(row) for row in zip(*filled.values(), strict=True)])
 
 
@@ -146,7 +157,7 @@ _LATEX = str.maketrans(
 
 def _as_latex(table: TextTable) -> str:
     header, *rows = (
-        " & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in (table.header, *table.rows)
+        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in (table.header, *table.rows)
     )
     opening = [
         rf"\caption{{{table.caption.translate(_LATEX)}}}",

@@ -24,8 +24,10 @@ def bars(summary: Entry) -> CaptionedFigure:
     for axis, (setting, results) in zip(axes[:, 0], panels.items(), strict=True):
         places, accuracies = range(len(results)), [result["accuracy"] for result in results]
         colours = [colour(3 if result["leaking"] else 0) for result in results]
-        drawn = axis.barh(places, accuracies, xerr=[r["ci95"] for r in results], color=colours, capsize=3)
-        axis.bar_label(drawn, [f"{r['accuracy']:.2f} ± {r['ci95']:.2f}" for r in results], padding=4)
+        margins = [result["ci95"] for result in results]
+        drawn = axis.barh(places, accuracies, xerr=margins, color=colours, capsize=3)
+        figures = [f"{result['accuracy']:.2f} ± {result['ci95']:.2f}" for result in results]
+        axis.bar_label(drawn, figures, padding=4)
         axis.set_yticks(places, [shortened(shown_name(result), 44) for result in results])
         axis.invert_yaxis()
         axis.margins(x=0.18)
@@ -45,7 +47,8 @@ def training_curves(runs: Sequence[tuple[str, Run]]) -> CaptionedFigure | None:
         "pair_accuracy": "accuracy on pairs (%)",
         "pair_consistency": "CECR loss on pairs",
     }
-    measures = {key: title for key, title in measures.items() if any(key in h[0] for _, h in histories)}
+    recorded = {key for _, history in histories for key in history[0]}
+    measures = {key: title for key, title in measures.items() if key in recorded}
     figure, axes = grid(1, len(measures), 3.4, 2.9)
     lines = {}
     for axis, (key, title) in zip(axes[0], measures.items(), strict=True):
@@ -69,10 +72,10 @@ def poor_shots(summary: Entry) -> CaptionedFigure | None:
     figure, axes = grid(len(_POOR_SHOT_MEASURES), len(kinds), max(3.3, 7 / len(kinds)), 2.3, sharey="row")
     lines = {}
     for number, name in enumerate(dict.fromkeys(map(shown_name, results))):
-        own = [result for result in results if shown_name(result) == name]
-        style, label = (".--", f"{name} (transductive)") if own[0]["transductive"] else (".-", name)
+        of_run = [result for result in results if shown_name(result) == name]
+        style, label = (".--", f"{name} (transductive)") if of_run[0]["transductive"] else (".-", name)
         for column, kind in enumerate(kinds):
-            series = [result for result in own if result["poor_kind"] in ("clean", kind)]
+            series = [result for result in of_run if result["poor_kind"] in ("clean", kind)]
             shares = [100 * result["poor_share"] for result in series]
             for row, (title, measure) in enumerate(_POOR_SHOT_MEASURES.items()):
                 values, margins = zip(*map(measure, series), strict=True)

@@ -16,7 +16,7 @@ from pipelines.episode import Draw
 
 MOST_CLASSES, MOST_SHOTS, MOST_QUERIES = 10, 5, 15
 WRONG, BLANK = (214, 39, 40), 255
-Named = Sequence[tuple[str, Entry]]
+NamedEntries = Sequence[tuple[str, Entry]]
 
 
 def episodes_at(shared: SharedEpisodes, numbers: Sequence[int]) -> dict[int, Draw]:
@@ -24,7 +24,8 @@ def episodes_at(shared: SharedEpisodes, numbers: Sequence[int]) -> dict[int, Dra
     found, first = {}, 0
     for draw in shared.batches(shared.conditions[0]):
         for number in numbers:
-            if 0 <= (task := number - first) < len(draw.classes):
+            task = number - first
+            if 0 <= task < len(draw.classes):
                 found[number] = Draw(draw.classes[[task]], *(part[[task], :1] for part in draw[1:]))
         first += len(draw.classes)
         if len(found) == len(numbers):
@@ -32,7 +33,7 @@ def episodes_at(shared: SharedEpisodes, numbers: Sequence[int]) -> dict[int, Dra
     return {number: found[number] for number in numbers}
 
 
-def embedding_maps(entries: Named, episodes: dict[int, Draw]) -> CaptionedFigure:
+def embedding_maps(entries: NamedEntries, episodes: dict[int, Draw]) -> CaptionedFigure:
     """MELR Figs. 3a–c, 4 and 7, and EAEN Fig. 4."""
     figure, axes = grid(len(episodes), len(entries), 2.7, 2.6)
     for row, (number, draw) in zip(axes, episodes.items(), strict=True):
@@ -47,7 +48,7 @@ def embedding_maps(entries: Named, episodes: dict[int, Draw]) -> CaptionedFigure
     return CaptionedFigure("tsne", "The same episodes in each run", caption, figure)
 
 
-def attention_maps(entries: Named, episodes: dict[int, Draw]) -> CaptionedFigure | None:
+def attention_maps(entries: NamedEntries, episodes: dict[int, Draw]) -> CaptionedFigure | None:
     """MELR Fig. 3d–e."""
     maps = [
         [
@@ -81,11 +82,12 @@ def class_attention(entry: Entry, draw: Draw) -> dict[str, np.ndarray]:
     parts = {"all": ["support", "query"], "all-in-training": ["support"]}
     keys = np.concatenate([labels[part] for part in parts.get(layer.keys, [layer.keys])])
     weights = np.asarray(entry.model(draw.load(entry.table)).attention)[0, 0]
-    by_class, maps = weights @ (keys[:, None] == np.arange(way)), {}
+    by_class = weights @ (keys[:, None] == np.arange(way))
+    maps = {}
     for part in parts.get(layer.targets, [layer.targets]):
-        own, by_class = np.split(by_class, [len(labels[part])])
+        of_part, by_class = np.split(by_class, [len(labels[part])])
         members = np.float32(labels[part][:, None] == np.arange(way))
-        maps[part] = np.asarray(geometry.class_means(np.float32(own), members))
+        maps[part] = np.asarray(geometry.class_means(np.float32(of_part), members))
     return maps
 
 
@@ -96,13 +98,13 @@ def hardest_episodes(
     rows, columns, _ = sheets[0].shape
     figure, axes = grid(len(sheets), 1, 10, min(8 * rows / columns, 5) + 0.3)
     for axis, sheet, (number, draw) in zip(axes[:, 0], sheets, episodes.items(), strict=True):
-        names = [shortened(shared.records.class_names[c]) for c in draw.classes[0, :MOST_CLASSES]]
+        names = [shortened(shared.records.class_names[label]) for label in draw.classes[0, :MOST_CLASSES]]
         axis.imshow(sheet)
         axis.set_yticks((np.arange(len(names)) + 0.5) * len(sheet) / len(names), names)
         axis.set(xticks=[], frame_on=False)
         axis.set_title(f"episode {number}: {_accuracy(entry, draw):.1f}%", loc="left")
     listed = " ".join(
-        f"Episode {number}: {', '.join(shared.records.class_names[c] for c in draw.classes[0])}."
+        f"Episode {number}: {', '.join(shared.records.class_names[label] for label in draw.classes[0])}."
         for number, draw in episodes.items()
     )
     caption = f"A row a class: its support, a gap, then its queries, framed in red where wrong. {listed}"
@@ -128,9 +130,9 @@ def _embedding_map(axis: Any, entry: Entry, draw: Draw) -> None:
     perplexity = min(15, (len(features) - 1) / 3)
     points = TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0).fit_transform(features)
     for _, labels, style in groups:
-        own, points = np.split(points, [len(labels)])
+        of_group, points = np.split(points, [len(labels)])
         colours = [colour(label) if label >= 0 else "white" for label in labels]
-        axis.scatter(*own.T, c=colours, **{"edgecolors": "black", "linewidths": 0.5, **style})
+        axis.scatter(*of_group.T, c=colours, **{"edgecolors": "black", "linewidths": 0.5, **style})
     axis.set(xticks=[], yticks=[])
     axis.spines[:].set(visible=True, color="lightgrey")
 
@@ -150,8 +152,8 @@ def _sheet(shared: SharedEpisodes, draw: Draw, predicted: np.ndarray) -> np.ndar
     queries = min(MOST_QUERIES, int(np.bincount(query_labels).max()))
     rows = []
     for label in range(min(draw.classes.shape[-1], MOST_CLASSES)):
-        own = query_labels == label
+        in_class = query_labels == label
         left = tiles(support[support_labels == label], np.zeros(0), shots)
-        right = tiles(query[own], predicted[own] != label, queries)
+        right = tiles(query[in_class], predicted[in_class] != label, queries)
         rows.append(np.concatenate([left, np.full_like(left[:, : size // 2], BLANK), right], axis=1))
     return np.concatenate(rows)

@@ -57,7 +57,10 @@ def _figures(
     shared = comparison.shared
     names = {result["name"]: shown_name(result) for result in summary["results"]}
     entries = [(names[name], members[0]) for name, members in comparison.groups.items()]
-    runs = {c.run: shown_name({"name": c.name, "leaking": c.run.config.leaking}) for c in shared.entries}
+    runs = {
+        entry.run: shown_name({"name": entry.name, "leaking": entry.run.config.leaking})
+        for entry in shared.entries
+    }
     episodes = episode_figures.episodes_at(shared, shown_episodes)
     name, first = entries[0]
     hardest = np.argsort(comparison.scores[0][1][first].accuracy[:, 0], kind="stable")[:HARDEST].tolist()
