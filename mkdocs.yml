@@ -40,6 +40,7 @@ nav:
   - Your photos:
       - labelling.md
       - classifier.md
+      - pictures.md
       - serving.md
       - phones.md
   - Research:

@@ -43,6 +43,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--skip-unreadable", action="store_true", help="go on without files that cannot be read"
     )
     parser.add_argument(
+        "--uncropped",
+        action="store_true",
+        help='also keep the training pictures whole, for the augmentation "paper" to crop from',
+    )
+    parser.add_argument(
         "--sheet", type=user_path, metavar="FILE.png", help="also draw a contact sheet of the classes"
     )
     add_overwrite_flag(parser)
@@ -59,7 +64,12 @@ def _prepare(flags: argparse.Namespace) -> None:
         _check_sheet(flags.sheet, spec, flags.overwrite)
     framing = replace(spec.framing, size=flags.size or spec.framing.size)
     records = prepare_records(
-        spec, framing, out=flags.out, split_seed=flags.split_seed, skip_unreadable=flags.skip_unreadable
+        spec,
+        framing,
+        out=flags.out,
+        split_seed=flags.split_seed,
+        skip_unreadable=flags.skip_unreadable,
+        uncropped=flags.uncropped,
     )
     if flags.sheet:
         from pipelines.contact_sheet import contact_sheet

@@ -1,6 +1,5 @@
-"""What decoding a picture takes, and one budget for all the threads and processes that decode."""
+"""What decoding a picture takes, and one budget for all the threads that decode."""
 
-import ctypes
 import os
 import threading
 from collections.abc import Iterator
@@ -27,7 +26,8 @@ def decoding_bytes(picture: Image.Image, stored_pixels: int) -> int:
     rows = 16 * picture.width + 8 * picture.height  # buffers and pointers, which tell in a very thin picture
     if kind in _COPYING_DECODERS:
         plain = (kind, picture.mode, info.get("bit_depth"), info.get("chroma")) == ("HEIF", "RGB", 8, 420)
-        file_bytes = os.path.getsize(name) if (name := getattr(picture, "filename", "")) else 0
+        path = getattr(picture, "filename", "")
+        file_bytes = os.path.getsize(path) if path else 0
         return rows + 2 * file_bytes + pixels * (_PLAIN_HEIF if plain else _COPYING_DECODERS[kind])
     extra = 0
     if info.get("progressive"):  # a JPEG whose coefficients are all kept, at two bytes each
@@ -45,12 +45,12 @@ def deep_bytes(picture: DeepPicture) -> int:
 
 
 class MemoryBudget:
-    """Bytes that decoders borrow in turn. Made with a `multiprocessing` context, its processes share it."""
+    """Bytes that decoders borrow in turn."""
 
-    def __init__(self, context: Any = None) -> None:
-        locks = context or threading
-        self._turn, self._changed = locks.Lock(), locks.Condition()
-        self._lent = context.RawValue("q") if context else ctypes.c_int64()
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._changed = threading.Condition()
+        self._lent = 0
 
     @contextmanager
     def lending(self, wanted: int) -> Iterator[None]:
@@ -59,18 +59,17 @@ class MemoryBudget:
             return
         amount = BUDGET_BYTES if wanted > ALONE_BYTES else wanted
         with self._turn, self._changed:  # whoever waits keeps the turn, or small ones would pass for ever
-            self._changed.wait_for(lambda: self._lent.value + amount <= BUDGET_BYTES)
-            self._lent.value += amount
+            self._changed.wait_for(lambda: self._lent + amount <= BUDGET_BYTES)
+            self._lent += amount
         try:
             yield
         finally:
             with self._changed:
-                self._lent.value -= amount
+                self._lent -= amount
                 self._changed.notify()
 
 
 budget = MemoryBudget()
-"""This process's. A worker process takes its pool's instead."""
 
 
 def _tiff_copy_bytes(picture: Any) -> int:

@@ -43,12 +43,13 @@ def open_records(
     if uncropped and spec.kind == "records" and could_be_larger:
         log.warning(
             "%s holds no uncropped pictures, so the crops come from the framed ones. If the originals are "
-            "larger, give them as the data, or prepare them again with `uncropped`.",
+            "larger, give them as the data, or prepare them again uncropped.",
             records.folder,
         )
     for note in records.notes:
         log.warning("%s", note)
-    if records.benchmark == "custom" and (leaks := find_duplicates(records).across_splits):
+    leaks = find_duplicates(records).across_splits if records.benchmark == "custom" else []
+    if leaks:
         log.warning(
             "Some pictures (%d) are in more than one split, which flatters the results. See 'prepare'.",
             len(leaks),
@@ -82,14 +83,16 @@ def prepare_records(
     if uncropped:
         settings = _key(settings, "uncropped")
     folder = (out or cache_folder("records") / f"{spec.benchmark}-{framing.size}px-{settings}").resolve()
-    if spec.contains(cache := cache_folder("records")):
+    cache = cache_folder("records")
+    if spec.contains(cache):
         raise UserError(f"{cache} lies inside the data, which is never written to. Move FEWSHOT_TF_CACHE.")
     if spec.contains(folder):
         raise UserError(f"{folder} lies inside the data, which is never written to. Choose another `out`.")
     source = spec.read(split_seed)
     fingerprint = _key(settings, source.fingerprint())
     with _locked(folder):
-        if records := _still_valid(folder, spec, fingerprint, is_cache=not out):
+        records = _still_valid(folder, spec, fingerprint, is_cache=not out)
+        if records:
             return records
         if out:
             _check_replaceable(folder)
@@ -110,7 +113,7 @@ def _prepared_earlier(folder: Path, framing: Framing, split_seed: int, out: Path
     records = Records(folder)
     if records.framing != framing.with_tones(records.framing.tones):
         held, wanted = (
-            f"{f.size} px (from {f.crop:.0%} of the short side)" for f in (records.framing, framing)
+            f"{each.size} px (from {each.crop:.0%} of the short side)" for each in (records.framing, framing)
         )
         raise UserError(
             f"{folder} holds pictures of {held}, but {wanted} is needed. "
@@ -152,7 +155,8 @@ def _check_replaceable(folder: Path) -> None:
     if not folder.is_dir() or folder == Path.cwd():
         raise UserError(f"{folder} is a file or the working folder. Give `out` the name of a new folder.")
     expendable = {".DS_Store", *files_of_records(folder)}
-    if others := sorted(path.name for path in folder.iterdir() if path.name not in expendable):
+    others = sorted(path.name for path in folder.iterdir() if path.name not in expendable)
+    if others:
         raise UserError(
             f"{folder} holds files that are not records ({some_of(others, 3)}). "
             "Give `out` a new or empty folder, or move them away."

@@ -62,12 +62,14 @@ def write_records(
     _check_space(folder, source, framing, uncropped)
     shards = _write_shards(folder, source, framing)
     notes = list(source.notes)
-    if unreadable := {str(error.path): error.reason for shard in shards for error in shard.unreadable}:
+    unreadable = {str(error.path): error.reason for shard in shards for error in shard.unreadable}
+    if unreadable:
         kept = {int(label) for shard in shards for label in np.unique(shard.rows["label"])}
         if not skip_unreadable or not kept:
             raise _unreadable_error(unreadable, can_skip=bool(kept))
         notes.append(f"Skipped what could not be read ({len(unreadable):,}): {some_of(list(unreadable))}.")
-        if emptied := [group.name for label, group in enumerate(source.classes) if label not in kept]:
+        emptied = [group.name for label, group in enumerate(source.classes) if label not in kept]
+        if emptied:
             notes.append(f"Left out classes with no readable picture: {some_of(emptied)}.")
             # Records carry their class's number, and the numbers have moved.
             for shard in shards:
@@ -80,10 +82,12 @@ def write_records(
     index["shard"] = np.arange(len(shards)).repeat([len(shard.names) for shard in shards])
     counts = np.bincount(index["label"]).tolist()
     classes = [
-        {"name": c.name, "split": c.split, "count": n} for c, n in zip(source.classes, counts, strict=True)
+        {"name": group.name, "split": group.split, "count": count}
+        for group, count in zip(source.classes, counts, strict=True)
     ]
     np.save(folder / INDEX, index)
-    (folder / NAMES).write_text(json.dumps([name for s in shards for name in s.names]), encoding="utf-8")
+    names = [name for shard in shards for name in shard.names]
+    (folder / NAMES).write_text(json.dumps(names), encoding="utf-8")
     write_tfds_metadata(folder, framing.size, [group.name for group in source.classes], lengths)
     if uncropped:
         write_uncropped(folder, _members(source, "train"), framing)

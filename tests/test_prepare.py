@@ -79,9 +79,9 @@ def test_tensorflow_is_not_imported(photos):
     assert "tensorflow" not in imports
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the stalling reader reaches only forked workers")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals")
 @pytest.mark.parametrize(("ending", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
-def test_killed_half_way_it_leaves_no_records_and_no_workers(photos, tmp_path, ending, code):
+def test_killed_half_way_it_leaves_no_records(photos, tmp_path, ending, code):
     flags = [str(photos), "--out", str(tmp_path / "out")]
     with subprocess.Popen(
         [sys.executable, "-c", STALLING, *flags],
@@ -91,7 +91,7 @@ def test_killed_half_way_it_leaves_no_records_and_no_workers(photos, tmp_path, e
     ) as process:
         assert process.stdout.readline() == b"stalled\n"
         process.send_signal(ending)
-        _, errors = process.communicate(timeout=30)  # the pipes close when the last worker has gone
+        _, errors = process.communicate(timeout=30)
     assert process.returncode == code
     assert b"Traceback" not in errors
     assert not (tmp_path / "out").exists()

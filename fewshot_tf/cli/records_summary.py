@@ -14,13 +14,23 @@ def summary(records: Records) -> str:
         f"{len(records):,} pictures in {len(records.class_names):,} classes, at {records.framing.size} px"
     )
     parts = [
-        [totals],
+        [totals, *_reading(records)],
         _split_table(records),
         records.notes,
         _duplicates(records),
         [f"Records: {records.folder}"],
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _reading(records: Records) -> list[str]:
+    lines = []
+    if records.framing.tones.value_range:
+        black, white = records.framing.tones.value_range
+        lines.append(f"In pictures of over 8 bits, {black:.6g} is black and {white:.6g} is white.")
+    if records.manifest.get("uncropped"):
+        lines.append("The training pictures are also kept uncropped.")
+    return lines
 
 
 def _split_table(records: Records) -> list[str]:

@@ -67,7 +67,7 @@ def _turned(place: Path | str, drawings: Mapping[str, Sequence[Picture]]) -> Sou
     return Source(classes, upright.notes)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=1024)
 def _read_once(picture: Picture, stamp: str, framing: Framing) -> np.ndarray:
-    """A character's four turns follow each other, so its 20 drawings are still here."""
+    """A character's four turns follow each other, so each thread's 20 drawings are still here."""
     return picture.read(framing)

@@ -16,7 +16,7 @@ SPLITS = ("train", "val", "test")
 
 
 class Picture(Hashable, Protocol):
-    """Pictures are sent to worker processes, so they are small and can be pickled."""
+    """A source may list a million, so each is small. Several threads read them at once."""
 
     @property
     def name(self) -> str:

@@ -1,5 +1,4 @@
 import functools
-import multiprocessing
 import subprocess
 import sys
 import time
@@ -117,9 +116,7 @@ def test_a_decoders_own_copies_count_towards_the_limit(tmp_path, monkeypatch, na
         read_picture(tmp_path / name, Framing(100))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the patches reach only forked workers")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_decode_large_pictures_one_at_a_time(tmp_path, monkeypatch, method):
+def test_workers_decode_large_pictures_one_at_a_time(tmp_path, monkeypatch):
     def timed(picture, framing):
         start = time.monotonic()
         time.sleep(0.05)
@@ -129,7 +126,6 @@ def test_workers_decode_large_pictures_one_at_a_time(tmp_path, monkeypatch, meth
     monkeypatch.setattr(pictures, "framed_as_seen", timed)
     monkeypatch.setattr(decoding_memory, "ALONE_BYTES", 600**2)
     monkeypatch.setattr(workers, "usable_cores", lambda: 4)
-    monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: method)
     read = functools.partial(read_picture, framing=Framing(8))
     with workers.results_of(read, [tmp_path / "p.png"] * 4) as spans:
         moments = np.ravel(sorted(spans))
