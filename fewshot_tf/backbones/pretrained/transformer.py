@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from fewshot_tf.backbones.backbone import Shape
 from fewshot_tf.backbones.pretrained.architecture import Architecture
+from fewshot_tf.backbones.pretrained.fusing import fusable
 from fewshot_tf.backbones.torch_weights import TorchWeights
 
 SMALL_WEIGHTS = {"class_name": "RandomUniform", "config": {"minval": -0.035, "maxval": 0.035}}
@@ -37,6 +38,7 @@ def layer_norm(name: str, epsilon: float) -> keras.layers.LayerNormalization:
     return keras.layers.LayerNormalization(epsilon=epsilon, dtype="float32", name=name)
 
 
+@fusable
 def projected(layer: keras.layers.Dense, rows: tf.Tensor) -> tf.Tensor:
     """In the rows' dtype."""
     product = rows @ tf.cast(tf.convert_to_tensor(layer.kernel), rows.dtype)
@@ -49,6 +51,7 @@ def projected(layer: keras.layers.Dense, rows: tf.Tensor) -> tf.Tensor:
     return tf.reshape(apart, [-1, layer.units])
 
 
+@fusable
 def normalised(layer: keras.layers.LayerNormalization, rows: tf.Tensor) -> tf.Tensor:
     centred = rows - tf.reduce_mean(rows, axis=-1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
@@ -56,13 +59,32 @@ def normalised(layer: keras.layers.LayerNormalization, rows: tf.Tensor) -> tf.Te
 
 
 def activated(name: str, rows: tf.Tensor) -> tf.Tensor:
-    """Both GELUs are written as TensorFlow's fusion and the converters know them, factor by factor."""
-    if name == "gelu":
-        return rows * 0.5 * (tf.math.erf(rows * math.sqrt(0.5)) + 1.0)
-    if name == "gelu_tanh":
+    if name == "swiglu":
+        gate, values = tf.split(rows, 2, axis=-1)
+        return gate * tf.sigmoid(gate) * values
+    return gelu(rows, name == "gelu_tanh")
+
+
+@fusable
+def gelu(rows: tf.Tensor, approximate: bool) -> tf.Tensor:
+    """Both forms are written as TensorFlow's fusion and the converters know them, factor by factor."""
+    if approximate:
         return tf.nn.gelu(rows, approximate=True)
-    gate, values = tf.split(rows, 2, axis=-1)
-    return gate * tf.sigmoid(gate) * values
+    return rows * 0.5 * (tf.math.erf(rows * math.sqrt(0.5)) + 1.0)
+
+
+@fusable
+def attended(query: tf.Tensor, key: tf.Tensor, value: tf.Tensor, heads: int) -> tf.Tensor:
+    """Scaled dot-product attention. All are `[count, tokens, width]`; the query may have fewer tokens."""
+    width = query.shape[2]
+
+    def by_head(sequences: tf.Tensor) -> tf.Tensor:
+        split = tf.reshape(sequences, [-1, sequences.shape[1], heads, width // heads])
+        return tf.transpose(split, [0, 2, 1, 3])
+
+    scores = tf.matmul(by_head(query * (width // heads) ** -0.5), by_head(key), transpose_b=True)
+    means = tf.nn.softmax(scores) @ by_head(value)
+    return tf.reshape(tf.transpose(means, [0, 2, 1, 3]), [-1, query.shape[1], width])
 
 
 def load_torch_layer(layer: keras.Layer, weights: TorchWeights, name: str) -> None:
@@ -97,25 +119,28 @@ class TransformerBlock(keras.layers.Layer):
         self, rows: tf.Tensor, tokens: int, dtype: tf.DType = tf.float32, only: int | None = None
     ) -> tf.Tensor:
         """The rows after this block. With `only`, just the token at that place in each sequence."""
+        return self.feed_forward(self.attend(rows, tokens, dtype, only), dtype)
 
-        def added(rows: tf.Tensor, change: tf.Tensor, scale: str) -> tf.Tensor:
-            change = tf.cast(change, tf.float32)
-            return rows + (change * getattr(self, scale).value if self.family == "dinov2" else change)
-
+    def attend(
+        self, rows: tf.Tensor, tokens: int, dtype: tf.DType = tf.float32, only: int | None = None
+    ) -> tf.Tensor:
+        """The first half of `step`."""
         normal = tf.cast(normalised(self.norm1, rows), dtype)
-        asking = normal
+        asking, asking_tokens = normal, tokens
         if only is not None:
-            rows, asking = rows[only::tokens], normal[only::tokens]
-        query = projected(self.query, asking) * (self.width // self.heads) ** -0.5
-        query = self._by_head(query, tokens if only is None else 1)
-        key = self._by_head(projected(self.key, normal), tokens)
-        value = self._by_head(projected(self.value, normal), tokens)
-        attended = tf.nn.softmax(tf.matmul(query, key, transpose_b=True)) @ value
-        attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [-1, self.width])
-        rows = added(rows, projected(self.merge, attended), "scale1")
+            rows = rows[only::tokens]
+            asking, asking_tokens = normal[only::tokens], 1
+        query = tf.reshape(projected(self.query, asking), [-1, asking_tokens, self.width])
+        key = tf.reshape(projected(self.key, normal), [-1, tokens, self.width])
+        value = tf.reshape(projected(self.value, normal), [-1, tokens, self.width])
+        means = tf.reshape(attended(query, key, value, self.heads), [-1, self.width])
+        return self._added(rows, projected(self.merge, means), "scale1")
+
+    def feed_forward(self, rows: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
+        """The second half of `step`."""
         normal = tf.cast(normalised(self.norm2, rows), dtype)
         hidden = activated(self.activation, projected(self.expand, normal))
-        return added(rows, projected(self.contract, hidden), "scale2")
+        return self._added(rows, projected(self.contract, hidden), "scale2")
 
     def load_torch(self, weights: TorchWeights, name: str) -> None:
         names = dict(zip(PARTS, TORCH_NAMES[self.family], strict=True))
@@ -127,7 +152,6 @@ class TransformerBlock(keras.layers.Layer):
             self.scale1.assign(weights.take(f"{name}.layer_scale1.lambda1", (self.width,)))
             self.scale2.assign(weights.take(f"{name}.layer_scale2.lambda1", (self.width,)))
 
-    def _by_head(self, rows: tf.Tensor, tokens: int) -> tf.Tensor:
-        """Rows to `[count, heads, tokens, width / heads]`."""
-        split = tf.reshape(rows, [-1, tokens, self.heads, self.width // self.heads])
-        return tf.transpose(split, [0, 2, 1, 3])
+    def _added(self, rows: tf.Tensor, change: tf.Tensor, scale: str) -> tf.Tensor:
+        change = tf.cast(change, tf.float32)
+        return rows + (change * getattr(self, scale).value if self.family == "dinov2" else change)
