@@ -1,26 +1,23 @@
 """python classify_litert.py model.tflite PHOTO...   It needs: pip install ai-edge-litert pillow
 
 For each photo it prints the path, the label, the likeliest class and that class's probability.
+Keep read_photo.py beside it.
 """
 
 import json
 import sys
 from pathlib import Path
 
-import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from PIL import Image, ImageOps
+from read_photo import read_photo
 
 model, *photos = sys.argv[1:]
 about = json.loads(Path(f"{model}.json").read_bytes())
-_, rows, columns, _ = about["input"]["shape"]
-resize = ImageOps.fit if about["framing"]["resize"] == "central square" else Image.Image.resize
 interpreter = Interpreter(model)
 interpreter.allocate_tensors()
 
 for path in photos:
-    picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    pixels = np.asarray(resize(picture, (columns, rows), Image.Resampling.BICUBIC))[None]
+    pixels = read_photo(path, about)
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], pixels)
     interpreter.invoke()
     outputs = [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]

@@ -1,25 +1,22 @@
 """python classify_onnx.py model.onnx PHOTO...   It needs: pip install onnxruntime pillow
 
 For each photo it prints the path, the label, the likeliest class and that class's probability.
+Keep read_photo.py beside it.
 """
 
 import json
 import sys
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
-from PIL import Image, ImageOps
+from read_photo import read_photo
 
 model, *photos = sys.argv[1:]
 about = json.loads(Path(f"{model}.json").read_bytes())
-_, rows, columns, _ = about["input"]["shape"]
-resize = ImageOps.fit if about["framing"]["resize"] == "central square" else Image.Image.resize
 session = onnxruntime.InferenceSession(model)
 
 for path in photos:
-    picture = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    pixels = np.asarray(resize(picture, (columns, rows), Image.Resampling.BICUBIC))[None]
+    pixels = read_photo(path, about)
     outputs = session.run(None, {"pixels": pixels})
     probabilities = outputs[0][0]
     likeliest = about["classes"][probabilities.argmax()]

@@ -14,13 +14,14 @@ from fewshot_tf.cli.outputs import user_path
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
 from fewshot_tf.server.app import MOST_MEGABYTES, MOST_WAITING, model_server
 from fewshot_tf.server.served_model import models_in, watching
-from fewshot_tf.web.guards import is_loopback
+from fewshot_tf.web.guards import is_loopback, name_in
 from fewshot_tf.web.listening import LOOPBACK, listen, run_until_interrupted, url_of
 from pipelines.progress import log
 
 __all__ = ["main"]
 
 REST_PORT = 8501
+PROXY_ADVICE = "Behind a proxy, start it with --allow-host NAME, where NAME is the proxy's public name."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,6 +37,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument(
         "--host", metavar="H", default=LOOPBACK, help="the address to listen on (default: this machine alone)"
+    )
+    parser.add_argument(
+        "--allow-host",
+        metavar="NAME",
+        type=_host_name,
+        action="append",
+        default=[],
+        help="also answer under this name, such as a proxy's; repeat it for several",
     )
     parser.add_argument(
         "--max-megabytes",
@@ -56,6 +65,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(parser, _serve, argv)
 
 
+def _host_name(text: str) -> str:
+    """The name alone, also where a whole address was pasted."""
+    name = name_in(text.rpartition("://")[2])
+    if not name or "*" in name:
+        raise argparse.ArgumentTypeError(f"needs one name, such as models.example.com, not '{text}'")
+    return name
+
+
 def _serve(arguments: argparse.Namespace) -> None:
     models = models_in(arguments.path, strictness_of(arguments.unknown))
     with listen(arguments.port, arguments.host) as listener, watching(models):
@@ -66,7 +83,8 @@ def _serve(arguments: argparse.Namespace) -> None:
             )
         log.info("Open the page, or POST to /v1/models/%s:predict. Ctrl-C stops it.", models[0].name)
         print(url, flush=True)
-        run_until_interrupted(model_server(models, arguments.max_megabytes, arguments.max_queue), listener)
+        app = model_server(models, arguments.max_megabytes, arguments.max_queue)
+        run_until_interrupted(app, listener, arguments.allow_host, PROXY_ADVICE)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ FLOAT_TOLERANCE, INT8_TOLERANCE = 0.002, 0.2
 
 
 def require_libraries(runtime: str) -> None:
-    if missing := [name for name in LIBRARIES[runtime] if not importlib.util.find_spec(name)]:
+    missing = [name for name in LIBRARIES[runtime] if not importlib.util.find_spec(name)]
+    if missing:
         raise UserError(
             f"This format needs {missing[0]}. In the project's folder, run: pip install '.[{runtime}]'"
         )
@@ -45,7 +46,8 @@ def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = F
     graph = PixelGraph(source.model, source.picture_outputs)
     pictures = _trial_pictures(source, graph.shape)
     try:
-        run = module.runner(content := module.converted(graph, int8))
+        content = module.converted(graph, int8)
+        run = module.runner(content)
         answers = [run(pixels) for pixels in pictures]
     except Exception as error:  # each converter and runtime has kinds of its own
         raise UserError(
@@ -89,7 +91,8 @@ def _interface(source: Exportable, graph: "PixelGraph") -> dict[str, Any]:
 
 def _trial_pictures(source: Exportable, shape: tuple[int, ...]) -> list[np.ndarray]:
     """Some of a classifier's examples, from their thumbnails; and for any model, patterns of colour."""
-    thumbnails, rng = source.thumbnails, np.random.default_rng(0)
+    thumbnails = source.thumbnails
+    rng = np.random.default_rng(0)
     chosen = [thumbnails[place] for place in rng.permutation(len(thumbnails))[:EXAMPLES_TRIED]]
     pictures = [Image.open(io.BytesIO(thumbnail)).convert("RGB") for thumbnail in chosen]
     patterns = rng.integers(256, size=(PATTERNS_TRIED, 6, 7, 3), dtype=np.uint8)
@@ -99,10 +102,11 @@ def _trial_pictures(source: Exportable, shape: tuple[int, ...]) -> list[np.ndarr
 
 def _gap(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
     """The worst output's distance, as a share of its length, or of 1 if that is more."""
-    pairs = zip(found, expected, strict=True)
-    return float(
-        np.max([np.linalg.norm(one - right) / np.linalg.norm(right).clip(1) for one, right in pairs])
-    )
+    gaps = [
+        np.linalg.norm(output - right) / np.linalg.norm(right).clip(1)
+        for output, right in zip(found, expected, strict=True)
+    ]
+    return float(np.max(gaps))
 
 
 def _summary(error: Exception) -> str:

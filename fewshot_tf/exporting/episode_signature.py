@@ -28,17 +28,18 @@ def classify_episodes(
         support, support_labels, queries = map(tf.identity, (support, support_labels, queries))
     if "support pictures" not in model.fixed_counts:
         padding = server_padding(support, support_labels)
-        support, support_labels = (
-            tf.where(padding.own | padding.foreign, "", part) for part in (support, support_labels)
-        )
+        support = tf.where(padding.either, "", support)
+        support_labels = tf.where(padding.either, "", support_labels)
     with tf.control_dependencies(_label_checks(support, support_labels)):
         support, support_labels = map(tf.identity, (support, support_labels))
     classes, one_hot = _classes(support_labels)
     names = tf.concat([places_in("support", support), places_in("queries", queries)], axis=1)
     embed = embed or file_embedder(model, for_head=True)
     features = _features(embed, tf.concat([support, queries], axis=1), names)
-    supports, asked = tf.shape(support)[1], queries != ""
-    support_mask, query_mask = tf.cast(support != "", tf.float32), tf.cast(asked, tf.float32)
+    supports = tf.shape(support)[1]
+    asked = queries != ""
+    support_mask = tf.cast(support != "", tf.float32)
+    query_mask = tf.cast(asked, tf.float32)
     episode = Episode(features[:, :supports], one_hot, support_mask, features[:, supports:], query_mask)
     logits = _logits(model, episode, queries)
     probabilities = tf.where(asked[..., None], tf.nn.softmax(logits), 0.0)
@@ -59,12 +60,13 @@ def _logits(model: FewShotModel, episode: Episode, queries: tf.Tensor) -> tf.Ten
 
     if not model.transductive or "queries" in model.fixed_counts:
         return classify(episode)
-    own, foreign = server_padding(queries)
-    unpadded = episode._replace(query_mask=tf.where(own | foreign, 0.0, episode.query_mask))
+    padding = server_padding(queries)
+    unpadded = episode._replace(query_mask=tf.where(padding.either, 0.0, episode.query_mask))
     # What looks like padding may have been sent, so it gets an answer too, from a second copy of its task.
     both = Episode(*(tf.concat(pair, axis=0) for pair in zip(unpadded, episode, strict=True)))
     logits, as_received = tf.split(classify(both), 2)
-    return tf.where(own[..., None], logits[:, :1], tf.where(foreign[..., None], as_received, logits))
+    answers = tf.where(padding.borrowed[..., None], as_received, logits)
+    return tf.where(padding.repeated[..., None], logits[:, :1], answers)
 
 
 def _features(embed: Embed, encoded: tf.Tensor, names: tf.Tensor) -> tf.Tensor:

@@ -1,23 +1,36 @@
 """LiteRT (once TensorFlow Lite), for phones and small devices."""
 
+import tempfile
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from tensorflow.lite.python.lite import TFLiteSavedModelConverterV2
+from tensorflow.lite.tools import flatbuffer_utils
 
+from fewshot_tf.exporting.memory import return_free_memory
 from fewshot_tf.exporting.pixel_graph import INPUT, PixelGraph
+
+SIGNATURE = "serving_default"
 
 
 def converted(graph: PixelGraph, int8: bool) -> bytes:
     """With built-in ops only. In int8 the weights are stored so, and each product scales its own input."""
-    frozen = graph.frozen()
-    imported = tf.compat.v1.wrap_function(lambda: tf.import_graph_def(frozen, name=""), [])
-    function = imported.prune([f"{INPUT}:0"], [f"{name}:0" for name in graph.output_names])
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
-    return converter.convert()
+    # Through a SavedModel, whose weights the converter reads from the disk. A frozen graph is copied many
+    # times over, and `from_saved_model` loads one more copy.
+    with tempfile.TemporaryDirectory() as folder:
+        weights = tf.Module()
+        weights.variables_used = list(graph.function.variables)
+        tf.saved_model.save(weights, folder, {SIGNATURE: graph.function})
+        converter = TFLiteSavedModelConverterV2(folder, {"serve"}, [SIGNATURE])
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
+        converter.exclude_conversion_metadata = True
+        return_free_memory()
+        content = converter.convert()
+    return_free_memory()
+    return _with_names(content, graph.output_names)
 
 
 def runner(content: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
@@ -30,3 +43,14 @@ def runner(content: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
         return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
 
     return run
+
+
+def _with_names(content: bytes, output_names: list[str]) -> bytes:
+    """The converter names the input and the outputs after TensorFlow's nodes, and mixes up their order."""
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    graph = model.subgraphs[0]
+    tensors = {output.name.decode(): output.tensorIndex for output in model.signatureDefs[0].outputs}
+    graph.outputs = [tensors[name] for name in output_names]
+    for name, index in {INPUT: graph.inputs[0], **tensors}.items():
+        graph.tensors[index].name = name
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))

@@ -13,10 +13,14 @@ import tensorflow as tf
 class Padding(NamedTuple):
     """Masks `[tasks, items]`."""
 
-    own: tf.Tensor
+    repeated: tf.Tensor
     """Copies of a row's own first item at its end, whether the server or the client put them there."""
-    foreign: tf.Tensor
+    borrowed: tf.Tensor
     """Copies of the first item of the request's first task, at the end of its other tasks."""
+
+    @property
+    def either(self) -> tf.Tensor:
+        return self.repeated | self.borrowed
 
 
 def server_padding(pictures: tf.Tensor, labels: tf.Tensor | None = None) -> Padding:
@@ -24,7 +28,8 @@ def server_padding(pictures: tf.Tensor, labels: tf.Tensor | None = None) -> Padd
     items = _numbered(pictures)
     if labels is not None:
         items = items * tf.size(labels, tf.int64) + _numbered(labels)
-    first, last = items[:, 0], items[:, -1]
+    first = items[:, 0]
+    last = items[:, -1]
     tail = tf.reduce_sum(tf.cast(_at_end(items == last[:, None]), tf.int32), axis=1)
     is_leader = (last == first) & (tail > 0)
     rows = tf.range(tf.size(last))
@@ -34,9 +39,10 @@ def server_padding(pictures: tf.Tensor, labels: tf.Tensor | None = None) -> Padd
     follows = tf.gather(is_leader, leader) & ~is_leader & (tail >= added)
     # Padding needs a longer request beside it, so if every row looks padded, none is.
     count = tf.where(follows & ~tf.reduce_all(follows | is_leader), added, 0)
-    foreign = tf.range(tf.shape(items)[1], 0, -1) <= count[:, None]
+    borrowed = tf.range(tf.shape(items)[1], 0, -1) <= count[:, None]
     is_copy = items == first[:, None]
-    return Padding(_at_end(is_copy | foreign | (pictures == "")) & is_copy, foreign)
+    repeated = is_copy & _at_end(is_copy | borrowed | (pictures == ""))
+    return Padding(repeated, borrowed)
 
 
 def _numbered(strings: tf.Tensor) -> tf.Tensor:

@@ -21,21 +21,23 @@ class PixelGraph:
         self.shape = (1, *input_shape(model.framing), 3)
         self.output_names: list[str] = []
 
-        def answer(pixels: tf.Tensor) -> list[tf.Tensor]:
-            outputs = finish(model.embed(_framed(tf.cast(pixels, tf.float32), model.framing)))
+        def answer(pixels: tf.Tensor) -> Outputs:
+            framed = _framed(tf.cast(pixels, tf.float32), model.framing)
+            outputs = finish(model.embed(framed))
             self.output_names = list(outputs)
-            return list(outputs.values())
+            return outputs
 
-        self._function = traced(answer, [tf.TensorSpec(self.shape, tf.uint8, INPUT)])
+        self.function = traced(answer, [tf.TensorSpec(self.shape, tf.uint8, INPUT)])
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        return [output.numpy() for output in self._function(tf.constant(pixels))]
+        outputs = self.function(tf.constant(pixels))
+        return [outputs[name].numpy() for name in self.output_names]
 
     def frozen(self) -> tf.compat.v1.GraphDef:
         """With the weights as constants, and a node of each output's name."""
-        function = convert_variables_to_constants_v2(self._function)
+        function = convert_variables_to_constants_v2(self.function)
         graph = function.graph.as_graph_def()
-        for name, output in zip(self.output_names, function.outputs, strict=True):
+        for name, output in zip(sorted(self.output_names), function.outputs, strict=True):
             node = graph.node.add(name=name, op="Identity", input=[output.name])
             node.attr["T"].type = output.dtype.as_datatype_enum
         return graph
@@ -50,7 +52,13 @@ def input_shape(framing: Framing) -> tuple[int, int]:
 def client_framing(framing: Framing) -> dict[str, object]:
     """How a client makes the input as `predict` would: from the "whole" picture, or its "central square"."""
     part = "whole" if isinstance(framing, WholeFraming) else "central square"
-    return {"resize": part, "filter": "bicubic", "crop_inside": framing.crop}
+    return {
+        "resize": part,
+        "filter": "bicubic",
+        "crop_inside": framing.crop,
+        "colour_profiles": not framing.tones.plain,
+        "value_range": framing.tones.value_range,
+    }
 
 
 def _framed(pixels: tf.Tensor, framing: Framing) -> tf.Tensor:

@@ -23,9 +23,10 @@ def refuse_unless_versions(base: Path) -> None:
     if (base / GRAPH_FILE).exists():
         raise UserError(f"{base} is one version. Give `out` the model's folder, such as saved_models/NAME.")
     numbered = _numbered(base)
-    if stranger := next((entry for entry in sorted(numbered) if not _may_be_version(entry)), None):
+    strangers = [entry for entry in sorted(numbered) if not _may_be_version(entry)]
+    if strangers:
         raise UserError(
-            f"{base} holds other files: {stranger.name} is numbered but is no version of a model. "
+            f"{base} holds other files: {strangers[0].name} is numbered but is no version of a model. "
             "Give each model a folder of its own, such as saved_models/NAME."
         )
     if not versions(base) and set(base.glob("[!.]*")) - set(numbered):

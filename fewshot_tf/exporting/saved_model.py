@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from fewshot_tf.exporting.embedding import PICTURES, file_embedder, places_in
 from fewshot_tf.exporting.episode_signature import EPISODE_INPUTS, classify_episodes
+from fewshot_tf.exporting.stored_framing import write_framing
 from fewshot_tf.exporting.tracing import traced
 from fewshot_tf.exporting.warmup import write_warmup
 from fewshot_tf.methods.model import FewShotModel
@@ -49,6 +50,7 @@ def write_saved_model(
     try:
         archive.write_out(str(folder), tf.saved_model.SaveOptions(experimental_custom_gradients=False), False)
         write_warmup(folder, model, list(endpoints))
+        write_framing(folder, model.framing)
     except tf.errors.OpError as error:
         # A full disk shows as one of several errors, by the file that it cuts short.
         code = next((code for code in errno.errorcode if f"; {os.strerror(code)}" in error.message), None)

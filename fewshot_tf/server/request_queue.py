@@ -1,80 +1,83 @@
 """Running requests, in batches where they wait together. A request's fault is never another's."""
 
-import re
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewshot_tf.server.rest_json import Tensors
+from fewshot_tf.server.loaded_version import LoadedVersion, Tensors
 from pipelines.errors import UserError
 
-if TYPE_CHECKING:
-    from fewshot_tf.server.loaded_version import LoadedVersion
-
-WORKERS, BATCH_PICTURES = 2, 16
-NAMED_PICTURE = re.compile(r"pictures\[(\d+)]")
+WORKERS = 2
+BATCH_PICTURES = 16
 
 
 @dataclass(eq=False)
 class _Job:
-    version: "LoadedVersion"
+    version: LoadedVersion
     signature: str
     inputs: Tensors
     answer: Future[Tensors] = field(default_factory=Future)
 
     @property
-    def pictures(self) -> int:
+    def picture_count(self) -> int:
         """Zero for an episode, which runs alone and so is never padded."""
         return len(self.inputs.get("pictures", ()))
+
+    def can_join(self, batch: list["_Job"]) -> bool:
+        is_alike = self.version is batch[0].version and self.signature == batch[0].signature
+        counts = [job.picture_count for job in [*batch, self]]
+        return is_alike and all(counts) and sum(counts) <= BATCH_PICTURES
 
 
 class RequestQueue:
     def __init__(self) -> None:
         self._waiting: list[_Job] = []
-        self._lock, self._workers = threading.Lock(), ThreadPoolExecutor(WORKERS)
+        self._lock = threading.Lock()
+        self._workers = ThreadPoolExecutor(WORKERS)
 
-    def submit(self, version: "LoadedVersion", signature: str, inputs: Tensors) -> Future[Tensors]:
+    def submit(self, version: LoadedVersion, signature: str, inputs: Tensors) -> Future[Tensors]:
         job = _Job(version, signature, inputs)
         with self._lock:
             self._waiting.append(job)
-        self._workers.submit(lambda: _answer(self._next_batch()))
+        self._workers.submit(self._answer_next_batch)
         return job.answer
 
-    def _next_batch(self) -> list[_Job]:
-        """The oldest request with those that can join it; none if earlier batches took them all."""
+    def _answer_next_batch(self) -> None:
+        """The oldest request, with those that can join it. Earlier batches may have taken them all."""
         with self._lock:
             batch = self._waiting[:1]
             for job in self._waiting[1:]:
-                is_alike = (job.version, job.signature) == (batch[0].version, batch[0].signature)
-                counts = [one.pictures for one in [*batch, job]]
-                if is_alike and all(counts) and sum(counts) <= BATCH_PICTURES:
+                if job.can_join(batch):
                     batch.append(job)
             self._waiting = [job for job in self._waiting if job not in batch]
-        return [job for job in batch if job.answer.set_running_or_notify_cancel()]
+        batch = [job for job in batch if job.answer.set_running_or_notify_cancel()]
+        if len(batch) > 1 and _answer_together(batch):
+            return
+        for job in batch:
+            _answer_alone(job)
 
 
-def _answer(batch: list[_Job]) -> None:
-    if not batch:
-        return
-    first = batch[0]
-    inputs = {name: np.concatenate([job.inputs[name] for job in batch]) for name in first.inputs}
-    ends = np.cumsum([job.pictures for job in batch])
+def _answer_together(batch: list[_Job]) -> bool:
+    """Returns whether it succeeded. A bad picture shows before any is embedded, so a failure is cheap."""
+    pictures = np.concatenate([job.inputs["pictures"] for job in batch])
     try:
-        outputs = first.version.run(first.signature, inputs)
+        outputs = batch[0].version.run(batch[0].signature, {"pictures": pictures})
+    except Exception:
+        return False
+    start = 0
+    for job in batch:
+        end = start + job.picture_count
+        job.answer.set_result({name: rows[start:end] for name, rows in outputs.items()})
+        start = end
+    return True
+
+
+def _answer_alone(job: _Job) -> None:
+    try:
+        job.answer.set_result(job.version.run(job.signature, job.inputs))
     except Exception as error:
-        if len(batch) == 1:  # a new error, since a traceback would hold the request and the version
-            kind = UserError if isinstance(error, UserError) else RuntimeError
-            return first.answer.set_exception(kind(str(error)))
-        named = NAMED_PICTURE.match(str(error))
-    else:
-        parts = {name: np.split(values, ends[:-1]) for name, values in outputs.items()}
-        for place, job in enumerate(batch):
-            job.answer.set_result({name: rows[place] for name, rows in parts.items()})
-        return
-    # The request whose picture was named goes alone, or else half of them do. Decoding is all that is redone.
-    suspects = [batch[np.searchsorted(ends, int(named[1]), "right")]] if named else batch[: len(batch) // 2]
-    _answer(suspects)
-    _answer([job for job in batch if job not in suspects])
+        # A new error, since the traceback of this one would keep the request and the version in memory.
+        kind = UserError if isinstance(error, UserError) else RuntimeError
+        job.answer.set_exception(kind(str(error)))

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewshot_tf.exporting.server_configs import MOST_ITEMS
+from fewshot_tf.server.loaded_version import DEFAULT_SIGNATURE, PICTURE_INPUTS, Tensors
 from pipelines.errors import UserError
 
-DEFAULT_SIGNATURE = "serving_default"
 TOO_MANY = f"An input may hold at most {MOST_ITEMS:,} items. Send several requests."
-Tensors = dict[str, np.ndarray]
 
 
 class PredictRequest(NamedTuple):
@@ -25,12 +24,15 @@ class PredictRequest(NamedTuple):
 def read_request(body: bytes, ranks_of: Callable[[str], Mapping[str, int]]) -> PredictRequest:
     """`ranks_of` gives a signature's inputs, with the number of axes of each."""
     document = _document(body)
-    if not isinstance(signature := document.get("signature_name", ""), str):
+    signature = document.get("signature_name", "")
+    if not isinstance(signature, str):
         raise UserError("The 'signature_name' key must be a string value.")
-    ranks = ranks_of(signature := signature or DEFAULT_SIGNATURE)
+    signature = signature or DEFAULT_SIGNATURE
+    ranks = ranks_of(signature)
     if "instances" in document and "inputs" in document:
         raise UserError("Expecting only one of 'inputs' or 'instances' keys to exist.")
-    if by_row := "instances" in document:
+    by_row = "instances" in document
+    if by_row:
         columns = _columns_of_rows(document["instances"], list(ranks))
     elif "inputs" in document:
         columns = _named(document["inputs"], list(ranks))
@@ -80,8 +82,12 @@ def _columns_of_rows(rows: Any, names: list[str]) -> dict[str, Any]:
 
 
 def _named(value: Any, names: list[str]) -> dict[str, Any]:
-    columns = value if _has_names(value) else {names[0]: value} if len(names) == 1 else {}
-    if missing := sorted(set(names) - set(columns)):
+    """The columns by name. A signature's only input may come without its name."""
+    if len(names) == 1 and not _has_names(value):
+        return {names[0]: value}
+    columns = value if _has_names(value) else {}
+    missing = sorted(set(names) - set(columns))
+    if missing:
         raise UserError(f"Missing named input: {', '.join(missing)}.")
     return columns
 
@@ -105,6 +111,8 @@ def _strings(name: str, value: Any, rank: int) -> np.ndarray:
 
 def _bytes(name: str, item: Any) -> bytes:
     if isinstance(item, str):
+        if item and name in PICTURE_INPUTS:
+            raise UserError(f"""An item of '{name}' is text. For pictures, wrap each as {{"b64": "..."}}.""")
         return item.encode(errors="replace")
     if not isinstance(item, dict) or _has_names(item) or not isinstance(item["b64"], str):
         raise UserError(f"""An item of '{name}' is not of expected type: a string, or {{"b64": "..."}}.""")

@@ -6,17 +6,15 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
 from fewshot_tf.classifier.folder import DESCRIPTION_FILE
 from fewshot_tf.exporting.exportable import is_exportable, open_exportable
+from fewshot_tf.exporting.memory import return_free_memory
 from fewshot_tf.exporting.publishing import GRAPH_FILE, versions
+from fewshot_tf.server.loaded_version import LoadedVersion
 from pipelines.errors import UserError
 from pipelines.progress import log
-
-if TYPE_CHECKING:
-    from fewshot_tf.server.loaded_version import LoadedVersion
 
 POLL_SECONDS = 1.0
 WATCHED_FILES = (DESCRIPTION_FILE, "model.keras", GRAPH_FILE, "variables/*")
@@ -26,7 +24,7 @@ Stamp = frozenset[tuple[Path, int, int]]
 class ServedModel:
     """A folder of versions; or a classifier, a run or one SavedModel, whose every change is a new version."""
 
-    current: "LoadedVersion"
+    current: LoadedVersion
 
     def __init__(self, folder: Path, strictness: float = DEFAULT_STRICTNESS) -> None:
         self.folder, self.strictness = Path(os.path.abspath(folder)), strictness
@@ -44,7 +42,8 @@ class ServedModel:
         """Load what is new beside the present version, and then switch. Raises if nothing can be served."""
         offered = {self._number + 1: self.folder} if _is_one_version(self.folder) else versions(self.folder)
         for number, folder in sorted(offered.items(), reverse=True):
-            if (stamp := _stamp_of(folder)) == self._stamp:
+            stamp = _stamp_of(folder)
+            if stamp == self._stamp:
                 return
             if stamp not in self._failed:
                 try:
@@ -58,17 +57,17 @@ class ServedModel:
             if number == self._number and self._stamp:
                 return
 
-    def _load(self, number: int, folder: Path) -> "LoadedVersion":
-        from fewshot_tf.server.loaded_version import LoadedVersion, return_free_memory
+    def _load(self, number: int, folder: Path) -> LoadedVersion:
+        from fewshot_tf.server.loaded_export import LoadedExport
 
         if not is_exportable(folder):
-            return LoadedVersion(number, folder)
+            return LoadedExport(number, folder)
         with tempfile.TemporaryDirectory() as scratch:
             open_exportable(folder, self.strictness).write_saved_model(Path(scratch), for_this_machine=True)
             return_free_memory()
-            return LoadedVersion(number, Path(scratch))
+            return LoadedExport(number, Path(scratch))
 
-    def _switch_to(self, loaded: "LoadedVersion", stamp: Stamp) -> None:
+    def _switch_to(self, loaded: LoadedVersion, stamp: Stamp) -> None:
         """Requests in hand keep the old version alive until they are answered."""
         if self._stamp is not None:
             self.ended = self.ended | {self._number: ""}
@@ -80,7 +79,8 @@ def models_in(path: Path, strictness: float = DEFAULT_STRICTNESS) -> list[Served
     """One model, or all the exports in a folder such as `saved_models`. None is loaded yet."""
     if _is_one_version(path) or versions(path):
         return [ServedModel(path, strictness)]
-    if models := [ServedModel(one, strictness) for one in sorted(path.glob("[!.]*")) if versions(one)]:
+    models = [ServedModel(folder, strictness) for folder in sorted(path.glob("[!.]*")) if versions(folder)]
+    if models:
         return models
     raise UserError(f"{path} is no export, classifier or run. Name the folder of `export`, `fit` or `train`.")
 
@@ -100,7 +100,8 @@ def watching(models: Sequence[ServedModel]) -> Iterator[None]:
 
     for model in models:
         model.refresh()
-    (thread := threading.Thread(target=watch, daemon=True)).start()
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
     try:
         yield
     finally:

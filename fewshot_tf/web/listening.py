@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -30,10 +30,12 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run_until_interrupted(app: ASGIApp, listener: socket.socket) -> None:
-    """Ctrl-C lets the requests in hand finish, and then returns."""
+def run_until_interrupted(
+    app: ASGIApp, listener: socket.socket, allowed_hosts: Collection[str] = (), advice: str = ""
+) -> None:
+    """Ctrl-C lets the requests in hand finish, and then returns. The last arguments are `OwnPagesOnly`'s."""
     with contextlib.suppress(KeyboardInterrupt):
-        _server(app, listener).run([listener])
+        _server(app, listener, allowed_hosts, advice).run([listener])
 
 
 @contextlib.contextmanager
@@ -49,10 +51,13 @@ def running(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
         thread.join()
 
 
-def _server(app: ASGIApp, listener: socket.socket) -> uvicorn.Server:
+def _server(
+    app: ASGIApp, listener: socket.socket, allowed_hosts: Collection[str] = (), advice: str = ""
+) -> uvicorn.Server:
     # Accepted sockets inherit it. Without it, a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    guarded = OwnPagesOnly(app, is_local=is_loopback(listener.getsockname()[0]))
+    is_local = is_loopback(listener.getsockname()[0])
+    guarded = OwnPagesOnly(app, is_local, allowed_hosts, advice)
     return uvicorn.Server(
         uvicorn.Config(
             guarded, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=SECONDS_TO_FINISH

@@ -1,56 +1,48 @@
-"""Giving a page files in Chromium, and reading what it then shows."""
+"""Giving a page files in Chromium."""
 
-import base64
 import contextlib
-import json
-import os
-import queue
 import shutil
-import subprocess
 
 import pytest
-from starlette.applications import Starlette
-from starlette.responses import HTMLResponse, Response
-from starlette.routing import Mount, Route
+from playwright.sync_api import sync_playwright
 
-from fewshot_tf.web.listening import listen, running
 from tests.conftest import BROWSER_FLAGS
 
-CHOOSER = """<script>(async () => {
-  const shown = [], input = document.querySelector("input[type=file]");
-  const text = () => document.querySelector(SELECTOR)?.innerText;
-  for (const [name, content] of Object.entries(FILES)) {
-    const chosen = new DataTransfer();
-    chosen.items.add(new File([Uint8Array.from(atob(content), digit => digit.charCodeAt())], name));
-    input.files = chosen.files;
-    input.dispatchEvent(new Event("change"));
-    do await new Promise(resume => setTimeout(resume, 50)); while (text().endsWith("…"));
-    shown.push(text());
-  }
-  fetch("/shown", { method: "POST", body: JSON.stringify(shown) });
-})()</script>"""
 
-
-def shown_for(files, selector, page, app, profile):
-    """The selected element's text after each file is chosen. `app` answers the page's own requests."""
-    if not (browser := shutil.which("chromium")):
+@contextlib.contextmanager
+def tab_at(url, width=1000):
+    """Afterwards, no script has failed."""
+    chromium = shutil.which("chromium")
+    if not chromium:
         pytest.skip("needs chromium on PATH")
-    contents = {name: base64.b64encode(content).decode() for name, content in files.items()}
-    chooser = CHOOSER.replace("SELECTOR", json.dumps(selector)).replace("FILES", json.dumps(contents))
-    results = queue.Queue()
+    flags = [flag for flag in BROWSER_FLAGS.split() if flag.startswith("--disable")]
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        tab = browser.new_page(viewport={"width": width, "height": 700})
+        tab.set_default_timeout(120_000)
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.goto(url)
+        yield tab
+    assert not faults
 
-    async def shown(request):
-        results.put(await request.json())
-        return Response()
 
-    routes = [
-        Route("/", HTMLResponse(page + chooser)),
-        Route("/shown", shown, methods=["POST"]),
-        Mount("", app),
-    ]
-    flags = [*BROWSER_FLAGS.replace("--dump-dom", "").split(), f"--user-data-dir={profile}"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    with running(Starlette(routes=routes), listen(0)) as url, contextlib.ExitStack() as stack:
-        process = stack.enter_context(subprocess.Popen([browser, *flags, url], stderr=subprocess.DEVNULL))
-        stack.callback(process.terminate)
-        return results.get(timeout=120)
+def choose(tab, name, content):
+    tab.set_input_files("input[type=file]", {"name": name, "mimeType": "", "buffer": content})
+
+
+def drop(tab, path):
+    """As from a file manager, which only the browser's own protocol can imitate."""
+    session = tab.context.new_cdp_session(tab)
+    dragged = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": step, "x": 100, "y": 150, "data": dragged})
+
+
+def text_when_done(tab, selector):
+    """The first such element's text, once it has stopped showing an ellipsis."""
+    while True:
+        text = tab.locator(selector).first.inner_text()
+        if not text.endswith("…"):
+            return text
+        tab.wait_for_timeout(50)

@@ -1,6 +1,10 @@
 """LiteRT and ONNX files, and the examples that run them."""
 
+import base64
+import itertools
 import json
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,6 +14,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 from scipy.optimize import brentq
 from starlette.staticfiles import StaticFiles
 
@@ -22,8 +27,13 @@ from fewshot_tf.backbones.resnet12 import ResNet12
 from fewshot_tf.exporting import litert_format, onnx_format
 from fewshot_tf.exporting.conversion import write_converted
 from fewshot_tf.exporting.exportable import Exportable, open_exportable
-from tests.serving.browser import shown_for
-from tests.synthetic import blotches, photo
+from fewshot_tf.exporting.pixel_graph import client_framing, input_shape
+from fewshot_tf.web.listening import listen, running
+from pipelines.framing import Framing, Tones, WholeFraming
+from pipelines.pictures import read_picture
+from tests.serving.browser import choose, tab_at, text_when_done
+from tests.serving.hard_pictures import DEEP_RANGE, hard_pictures
+from tests.synthetic import blotches, encoded, photo
 from tests.tiny_models import CONFIGS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -31,6 +41,22 @@ FORMATS = {"litert": litert_format, "onnx": onnx_format}
 WITHOUT_TENSORFLOW = (
     "import runpy, sys; sys.modules.update(tensorflow=None, fewshot_tf=None); runpy.run_path(sys.argv.pop(1))"
 )
+FRAMINGS = [
+    WholeFraming(32, rows=32, columns=48, tones=Tones(DEEP_RANGE)),
+    Framing(32, 0.8, tones=Tones(DEEP_RANGE)),
+]
+
+
+def description_of(framing):
+    return {"input": {"shape": [1, *input_shape(framing), 3]}, "framing": client_framing(framing)}
+
+
+def gap_to_predict(pixels, file, framing):
+    """In grey levels, on average, after the crop that the model makes inside."""
+    pixels = np.reshape(pixels, [*input_shape(framing), 3])
+    margin = (len(pixels) - framing.shape[0]) // 2
+    cropped = pixels[margin:, margin:][: framing.shape[0], : framing.shape[1]]
+    return np.abs(cropped - read_picture(file, framing).astype(float)).mean()
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +64,8 @@ def converted(fitted, strictness, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
 
     def convert(runtime, *flags):
-        if not (file := folder / "".join([runtime, *flags])).exists():
+        file = folder / "".join([runtime, *flags])
+        if not file.exists():
             words = [fitted, "--format", runtime, "--out", file, "--unknown", strictness, *flags]
             assert export.main(list(map(str, words))) == 0
         return file
@@ -58,7 +85,7 @@ def photos(tmp_path_factory):
 @pytest.fixture(scope="module")
 def strictness(fitted, photos):
     """One that turns the stranger away, and no other photo."""
-    lowest = sorted(one.familiarity for one in fs.Classifier.load(fitted).predict(photos))[:2]
+    lowest = sorted(found.familiarity for found in fs.Classifier.load(fitted).predict(photos))[:2]
     rule = open_exportable(fitted)
     return brentq(
         lambda share: rule._replace(strictness=share).unknown_rule["below"] - np.mean(lowest), 1e-9, 1 - 1e-9
@@ -68,7 +95,7 @@ def strictness(fitted, photos):
 @pytest.fixture(scope="module")
 def predictions(fitted, photos, strictness):
     found = fs.Classifier.load(fitted).predict(photos, unknown=strictness)
-    assert len({one.label for one in found}) == 4
+    assert len({prediction.label for prediction in found}) == 4
     return found
 
 
@@ -76,29 +103,60 @@ def predictions(fitted, photos, strictness):
 @pytest.mark.parametrize(("flags", "tolerance"), [((), 0.002), (("--quantize", "int8"), 0.05)])
 def test_the_example_gives_predicts_answers(converted, predictions, runtime, flags, tolerance):
     command = [sys.executable, "-c", WITHOUT_TENSORFLOW, EXAMPLES / f"classify_{runtime}.py"]
-    printed = subprocess.check_output([*command, converted(runtime, *flags), *(p.path for p in predictions)])
+    command += [converted(runtime, *flags), *(prediction.path for prediction in predictions)]
+    printed = subprocess.check_output(command, cwd=EXAMPLES)
     rows = [line.split("\t") for line in printed.decode().splitlines()]
-    assert [row[1] for row in rows] == [one.label for one in predictions]
+    assert [row[1] for row in rows] == [prediction.label for prediction in predictions]
     np.testing.assert_allclose(
         [float(r[3]) for r in rows], [p.confidence for p in predictions], atol=tolerance
     )
     assert not flags or converted(runtime, *flags).stat().st_size < 0.4 * converted(runtime).stat().st_size
 
 
-def test_the_browser_example_gives_predicts_answers(converted, predictions, tmp_path):
-    if not (libraries := EXAMPLES / "browser/node_modules").is_dir():
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_the_python_examples_read_a_photo_as_predict_does(framing, tmp_path):
+    read_photo = runpy.run_path(EXAMPLES / "read_photo.py")["read_photo"]
+    for name, file in hard_pictures().items():
+        (tmp_path / name).write_bytes(file)
+        assert gap_to_predict(read_photo(tmp_path / name, description_of(framing)), file, framing) < 0.1, name
+    (tmp_path / "other-units").write_bytes(hard_pictures((0, 4095))["deep-clear.png"])
+    with pytest.raises(ValueError, match="would be blank"):
+        read_photo(tmp_path / "other-units", description_of(framing))
+
+
+PIXELS_OF = """async ([digits, about]) => {
+  const file = new Blob([Uint8Array.from(atob(digits), digit => digit.charCodeAt())]);
+  return pixelsOf(file, about).then(pixels => [...pixels], error => error.message);
+}"""
+
+
+def test_the_browser_example_gives_predicts_pixels_and_answers(converted, predictions, tmp_path):
+    if not (EXAMPLES / "browser/node_modules").is_dir():
         pytest.skip("needs ONNX Runtime Web: run npm install in examples/browser")
-    (site := tmp_path / "site").mkdir()
-    (site / "node_modules").symlink_to(libraries)
+    for name in ("index.html", "pixels.js", "node_modules"):
+        (tmp_path / name).symlink_to(EXAMPLES / "browser" / name)
     for ending in ("", ".json"):
-        shutil.copy(f"{converted('onnx', '--quantize', 'int8')}{ending}", site / f"model.onnx{ending}")
-    files = {Path(one.path).name: Path(one.path).read_bytes() for one in predictions}
-    page, app = (
-        (EXAMPLES / "browser/index.html").read_text(),
-        StaticFiles(directory=site, follow_symlink=True),
-    )
-    shown = shown_for(files, "output", page, app, tmp_path / "profile")
-    assert [text.rpartition(" (")[0] or text for text in shown] == [one.label for one in predictions]
+        shutil.copy(f"{converted('onnx', '--quantize', 'int8')}{ending}", tmp_path / f"model.onnx{ending}")
+    grain = np.random.default_rng(0).integers(256, size=(150, 100, 3), dtype=np.uint8)
+    files = {**hard_pictures(), "grain.png": encoded(Image.fromarray(grain))}
+
+    site = StaticFiles(directory=tmp_path, html=True, follow_symlink=True)
+    with running(site, listen(0)) as url, tab_at(url) as tab:
+        for prediction in predictions:
+            choose(tab, "photo", Path(prediction.path).read_bytes())
+            assert re.sub(r" \(\d+%\)", "", text_when_done(tab, "output")) == prediction.label
+        for framing, (name, file) in itertools.product(FRAMINGS, files.items()):
+            found = tab.evaluate(PIXELS_OF, [base64.b64encode(file).decode(), description_of(framing)])
+            if name.startswith("deep"):
+                assert re.search("16 bits|could not be decoded", found), name
+            else:
+                assert gap_to_predict(found, file, framing) < (0.25 if name == "grain.png" else 1), name
+
+
+def test_a_litert_file_names_its_input_and_outputs(converted):
+    interpreter = litert_format.Interpreter(str(converted("litert")))
+    details = [*interpreter.get_input_details(), *interpreter.get_output_details()]
+    assert [tensor["name"] for tensor in details] == ["pixels", "probabilities", "familiarity"]
 
 
 def test_the_description_names_the_classes_and_the_rule(converted, fitted):
@@ -111,7 +169,7 @@ def test_the_description_names_the_classes_and_the_rule(converted, fitted):
     assert json.loads(Path(f"{lenient}.json").read_bytes())["unknown"] is None
 
 
-def own(*layers):
+def small_backbone(*layers):
     return keras.Sequential([keras.layers.Rescaling(1 / 255), keras.layers.Conv2D(8, 3, 4), *layers])
 
 
@@ -119,7 +177,7 @@ BACKBONES = {
     "conv4": lambda: fs.backbones.Conv4((32, 32, 32, 32)),
     "resnet12": lambda: ResNet12(widths=(4, 8, 8, 8)),
     "resnet18": resnet18.ResNet18,
-    "keras": lambda: own(keras.layers.BatchNormalization(), keras.layers.Dense(8, "gelu")),
+    "keras": lambda: small_backbone(keras.layers.BatchNormalization(), keras.layers.Dense(8, "gelu")),
 }
 
 
@@ -133,7 +191,8 @@ def test_each_backbone_becomes_an_embedder_with_its_crop_inside(backbone, tiny_m
     views = {"mirror": True, "zooms": 2, "pooling": "bilinear"} if backbone == "keras" else {}
     views |= {"pooling": "bilinear-fine"} if isinstance(layer, fs.backbones.Conv4) else {}
     model = fs.FewShotModel(backbone=layer, size=32, crop=0.8, **views)
-    expected = model.embed(model.framing.apply(picture := photo(100, 100))[None])
+    picture = photo(100, 100)
+    expected = model.embed(model.framing.apply(picture)[None])
     for runtime, module in FORMATS.items():
         write_converted(Exportable(model), tmp_path / runtime, runtime)
         (found,) = module.runner((tmp_path / runtime).read_bytes())(
@@ -144,7 +203,7 @@ def test_each_backbone_becomes_an_embedder_with_its_crop_inside(backbone, tiny_m
 
 @pytest.mark.parametrize("runtime", FORMATS)
 def test_an_op_that_is_not_built_in_is_named(runtime, tmp_path):
-    model = fs.FewShotModel(backbone=own(keras.layers.Activation(tf.math.digamma)), size=16)
+    model = fs.FewShotModel(backbone=small_backbone(keras.layers.Activation(tf.math.digamma)), size=16)
     with pytest.raises(fs.UserError, match=r"built-in ops \(.*Digamma"):
         write_converted(Exportable(model), tmp_path / "m", runtime)
     assert not list(tmp_path.iterdir())
@@ -157,7 +216,9 @@ def test_a_file_that_answers_otherwise_is_not_published(converted, tiny_run, tmp
     for ending in ("", ".json"):
         shutil.copy(f"{converted('onnx')}{ending}", tmp_path / f"m{ending}")
     monkeypatch.setattr(onnx_format, "runner", mirrored)
-    assert "off the model's" in refusal(export, tiny_run, "--format", "onnx", "--out", tmp_path / "m")
+    assert "off the model's" in refusal(
+        export, tiny_run, "--format", "onnx", "--out", tmp_path / "m", "--overwrite"
+    )
     assert (tmp_path / "m").read_bytes() == converted("onnx").read_bytes()
 
 

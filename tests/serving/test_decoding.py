@@ -1,11 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
 
 from fewshot_tf.exporting.decoding.decoder import picture_decoder
-from pipelines.framing import Framing
+from pipelines.framing import Framing, Tones
 from pipelines.pictures import read_picture
+from tests.serving.hard_pictures import DEEP_RANGE, hard_pictures
 from tests.synthetic import encoded, photo
 
 FRAMING = Framing(84, 0.875)
@@ -50,6 +53,22 @@ def test_colour_modes_and_transparency(gap, tmp_path, mode, kind, options):
         picture.putalpha(Image.linear_gradient("L").resize(picture.size))
     (tmp_path / "p").write_bytes(encoded(picture, kind, **options))
     assert gap(tmp_path / "p") < 0.5
+
+
+def test_a_deep_png_is_stretched_by_the_models_range_or_refused():
+    framing = FRAMING.with_tones(Tones(DEEP_RANGE))
+
+    def decoded(file, framing):
+        return picture_decoder(framing)(tf.constant([file]), tf.constant(["it"]))[0]
+
+    for name, file in hard_pictures().items():
+        if re.fullmatch("deep.*png", name):
+            expected = read_picture(file, framing)
+            assert expected.std() > 20 and np.abs(decoded(file, framing) - expected).mean() < 0.5, name
+    with pytest.raises(tf.errors.InvalidArgumentError, match="it has values far from the examples"):
+        decoded(hard_pictures((0, 4095))["deep-clear.png"], framing)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="it uses few of its 16 bits"):
+        decoded(hard_pictures()["deep-grey.png"], FRAMING)
 
 
 @pytest.mark.parametrize("size", [(84, 84), (20, 31), (2001, 1499)])

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import gzip
 import http.client
 import json
 import re
@@ -22,11 +23,14 @@ from fewshot_tf import Classifier, UserError, serve
 from fewshot_tf.exporting.exportable import open_exportable
 from fewshot_tf.server import request_queue, served_model
 from fewshot_tf.server.app import model_server
+from fewshot_tf.server.loaded_export import UNFRAMED
 from fewshot_tf.server.served_model import ServedModel, models_in, watching
 from fewshot_tf.web.listening import listen, running
+from pipelines.pictures import picture_size
 from tests.forks import forking
 from tests.processes import finished, wait_until
-from tests.serving.browser import shown_for
+from tests.serving.browser import choose, drop, tab_at, text_when_done
+from tests.serving.hard_pictures import hard_pictures
 from tests.synthetic import blotches, encoded
 
 MANUAL = Path(__file__).parents[2] / "docs/serving.md"
@@ -137,7 +141,8 @@ def test_the_protocols_other_spellings(url):
                 ({"instances": [[[1, 2, 3]]]}, "not of expected type"),
                 ({"instances": [{"b64": "a?"}]}, "Unable to base64 decode"),
                 ({"instances": [""] * 1025}, "at most 1,024"),
-                ({"instances": [b64(RED), "text"]}, "pictures[1] is not a picture"),
+                ({"instances": [b64(RED), b64(b"text")]}, "pictures[1] cannot be read as a picture"),
+                ({"instances": [""]}, "pictures[0] cannot be read as a picture"),
                 ({"instances": ["text"]}, 'wrap each as {"b64": "..."}.'),
                 ({"signature_name": "episode", "instances": [""]}, "Missing named input: queries"),
             ]
@@ -156,7 +161,48 @@ def test_an_upload_may_be_several_pictures_or_a_phones_heic(url):
     _, reply = upload(url, "/", RED, encoded(blotches("green", 9), "HEIF"))
     assert [row["labels"] for row in reply["predictions"]] == ["=best", "<b>007"]
     assert "-F picture=@" in upload(url, "/", RED, field="photo")[1]["error"]
-    assert "pictures[1] is cut short" in upload(url, "/", RED, RED[:-9])[1]["error"]
+    assert "pictures[1] cannot be read" in upload(url, "/", RED, RED[:-9])[1]["error"]
+
+
+def test_a_gzip_body_is_inflated_up_to_the_limit(url):
+    def packed(body, encoding="gzip"):
+        return ask(url, f"{MODEL}:predict", body, **{"Content-Encoding": encoding})
+
+    body = json.dumps({"instances": [b64(RED)]}).encode()
+    assert packed(gzip.compress(body)) == ask(url, f"{MODEL}:predict", body)
+    status, reply = packed(gzip.compress(body + b" " * 32 * 10**6, 1))
+    assert status == 413 and "Inflated" in reply["error"]
+    assert packed(body)[0] == packed(gzip.compress(body)[:-20])[0] == 400
+    assert packed(body, "br")[0] == 415
+
+
+def test_an_episodes_repeated_support_picture_counts_each_time(url):
+    def probabilities(support, labels):
+        task = {"support": list(map(b64, support)), "support_labels": list(labels), "queries": [b64(GREEN)]}
+        _, reply = ask(url, f"{MODEL}:predict", {"signature_name": "episode", "instances": [task]})
+        return reply["predictions"][0]["probabilities"]
+
+    at_the_end = probabilities([RED, GREEN, BLUE, RED, RED], "aabaa")
+    np.testing.assert_allclose(at_the_end, probabilities([RED, RED, RED, GREEN, BLUE], "aaaab"), atol=1e-5)
+    assert not np.allclose(at_the_end, probabilities([RED, GREEN, BLUE], "aab"), atol=1e-3)
+
+
+def test_pictures_are_read_as_predict_reads_them_and_reach_the_graph_small(models, fitted):
+    classifier, version = Classifier.load(fitted), models[0].current
+    files = [file for name, file in hard_pictures((0, 65535)).items() if "float" not in name]
+    files.append(encoded(blotches("red", 9).resize((2100, 2100))))
+    found = version.run("embed", {"pictures": np.array(files, object)})["embeddings"]
+    np.testing.assert_allclose(found, classifier.embed(files), atol=1e-4)
+    for small in version._graph_pictures("pictures", np.array(files, object)):
+        assert picture_size(small) == version._framing.shape
+
+
+def test_an_export_that_states_no_framing_is_served(models, monkeypatch):
+    version = models[0].current
+    inputs = {"pictures": np.array([RED, encoded(blotches("blue", 9), "TIFF")], object)}
+    expected = version.run("embed", inputs)["embeddings"]
+    monkeypatch.setattr(version, "_framing", UNFRAMED)
+    np.testing.assert_allclose(version.run("embed", inputs)["embeddings"], expected, atol=0.01)
 
 
 def test_size_and_queue_are_refused_before_the_body_is_sent(models):
@@ -181,34 +227,35 @@ def test_a_bad_picture_in_a_batch_fails_only_its_own_request(models, monkeypatch
         return models[0].current.run(signature, inputs)
 
     whole = encoded(blotches("red", 0))
-    damaged = whole[:60] + bytes(40) + whole[100:]  # only the decoder sees it, and names no picture
+    damaged = whole[:60] + bytes(40) + whole[100:]
     requests = [[RED], [GREEN, BLUE], [RED, b"text"], [BLUE], [damaged], [GREEN], [RED]]
     queue, version = request_queue.RequestQueue(), SimpleNamespace(run=run)
     answers = [
-        queue.submit(version, "serving_default", {"pictures": np.array(one, object)}) for one in requests
+        queue.submit(version, "serving_default", {"pictures": np.array(files, object)}) for files in requests
     ]
     all_wait.set()
     for pictures, answer in zip(requests, answers, strict=True):
         if set(pictures) <= set(LABELS):
             assert [label.decode() for label in answer.result()["labels"]] == [
-                LABELS[one] for one in pictures
+                LABELS[picture] for picture in pictures
             ]
         else:
-            with pytest.raises(UserError, match=r"^pictures\[1] is not" if len(pictures) == 2 else "PNG"):
+            with pytest.raises(UserError, match=rf"^pictures\[{len(pictures) - 1}] cannot be read"):
                 answer.result()
     assert max(sizes) >= 8
 
 
 def test_versions_change_without_dropping_a_request(version, tiny_run, tmp_path, monkeypatch):
     monkeypatch.setattr(served_model, "POLL_SECONDS", 0.05)
-    shutil.copytree(tiny_run / "saved_model", (base := tmp_path / "my-classifier") / "1")
+    base = tmp_path / "my-classifier"
+    shutil.copytree(tiny_run / "saved_model", base / "1")
     shutil.copytree(version, tmp_path / "next")
     (base / "3").mkdir()
     (base / "3/saved_model.pb").write_text("half")
     models, stop = models_in(tmp_path), threading.Event()
 
     def states():
-        return {one["version"]: one["state"] for one in ask(url, MODEL)[1]["model_version_status"]}
+        return {row["version"]: row["state"] for row in ask(url, MODEL)[1]["model_version_status"]}
 
     def client():
         kinds = []
@@ -226,7 +273,7 @@ def test_versions_change_without_dropping_a_request(version, tiny_run, tmp_path,
             wait_until(lambda: states() == {"3": "END", "2": "AVAILABLE", "1": "END"}, seconds=60)
         finally:
             stop.set()
-        assert [one.result() for one in clients] == [(list, dict)] * 2  # a run's embedding, then labels
+        assert [future.result() for future in clients] == [(list, dict)] * 2  # a run's embedding, then labels
         assert (
             "damaged"
             in ask(url, f"{MODEL}/versions/3")[1]["model_version_status"][0]["status"]["error_message"]
@@ -261,22 +308,55 @@ def test_a_classifier_is_served_in_predicts_precision(colours, tiny_model, tmp_p
     np.testing.assert_allclose(found, classifier.embed(picture), atol=0.05)
 
 
-def test_the_page_shows_a_dropped_photos_label_as_text(models, url, tmp_path):
-    connection = http.client.HTTPConnection(url.removeprefix("http://"))
-    connection.request("GET", "/")
-    page, files = connection.getresponse().read().decode(), {"<i>a.jpg": GREEN, "b.txt": b"text"}
-    label, error = shown_for(files, "figcaption", page, model_server(models), tmp_path)
-    assert label.split("\n")[:3] == ["<i>a.jpg", "<b>007", "<b>007"] and "This file is not a picture" in error
+BROKEN_WORDS = """() => {
+  const broken = [];
+  const texts = document.createTreeWalker(document.getElementById("answers"), NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/\\w+/g)) {
+    const range = new Range();
+    range.setStart(texts.currentNode, word.index);
+    range.setEnd(texts.currentNode, word.index + word[0].length);
+    if (range.getClientRects().length > 1) broken.push(word[0]);
+  }
+  return broken;
+}"""
 
 
-def test_the_command_serves_a_classifier_until_interrupted(fitted):
+def test_the_page_on_a_phone(url, tmp_path):
+    pillow_heif.register_heif_opener()
+    (tmp_path / "holiday").mkdir()
+    with tab_at(url, width=320) as tab:
+        choose(tab, "<i>a.heic", encoded(blotches("green", 9), "HEIF"))
+        assert text_when_done(tab, "figcaption").split("\n")[:3] == ["<i>a.heic", "<b>007", "<b>007"]
+        assert tab.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+
+        choose(tab, "notes.txt", b"text")
+        advice = text_when_done(tab, "figcaption")
+        assert "This file cannot be read as a picture" in advice and "b64" not in advice
+
+        drop(tab, tmp_path / "holiday")
+        assert "This is a folder" in text_when_done(tab, "figcaption:has-text('holiday')")
+        assert tab.locator("img").count() == 1
+
+        assert tab.evaluate(BROKEN_WORDS) == []
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+def test_the_command_serves_a_classifier_behind_a_proxy_until_interrupted(fitted):
+    model = f"/v1/models/{fitted.name}"
+    flags = ["--port", 0, "--unknown", 1, "--allow-host", "https://Models.example/"]
     with forking() as start:
-        server = start("fewshot_tf.serve", fitted, "--port", 0, "--unknown", 1)
+        server = start("fewshot_tf.serve", fitted, *flags)
         wait_until(lambda: server.communicate(0)[0].endswith("\n"), server)
-        assert (url := server.communicate(0)[0].strip()).startswith("http://127.0.0.1:")
-        assert (
-            upload(url, f"/v1/models/{fitted.name}:predict", RED)[1]["predictions"][0]["labels"] == "unknown"
-        )
+        url = server.communicate(0)[0].strip()
+        assert url.startswith("http://127.0.0.1:")
+        assert upload(url, f"{model}:predict", RED)[1]["predictions"][0]["labels"] == "unknown"
+
+        for host in ("models.example", "localhost"):
+            assert ask(url, model, Host=host, Origin="https://models.example:8443")[0] == 200
+        assert ask(url, model, Host="models.example", Origin="https://site.example")[0] == 403
+        status, reply = ask(url, model, Host="site.example", **{"X-Forwarded-Host": "models.example"})
+        assert status == 403 and "--allow-host" in reply["error"]
+
         server.send_signal(signal.SIGINT)
         finished(server)
 
@@ -284,6 +364,7 @@ def test_the_command_serves_a_classifier_until_interrupted(fitted):
 def test_mistakes(version, tmp_path, refusal):
     assert "no export, classifier or run" in refusal(serve, tmp_path)
     assert "Drop --unknown" in refusal(serve, version.parent, "--unknown", "off")
+    assert "needs one name" in refusal(serve, version, "--allow-host", "*")
     assert "no_such_parts" in refusal(serve, version, "--import", "no_such_parts")
     (tmp_path / "saved_model.pb").write_text("half")
     assert "is damaged" in refusal(serve, tmp_path, "--port", 0)

@@ -32,22 +32,23 @@ def checked(content: tf.Tensor, name: tf.Tensor) -> tuple[tf.Tensor, Inspection]
     inspectors = [lambda read=read: read(content) for read in (_jpeg, _gif, _bmp, _png, _webp)]
     found = tf.switch_case(kind, inspectors)
     head = byte_values(content, 0, 34)
-    is_foreign = (cut(content, 4, 4) == b"ftyp") | tf.reduce_any(cut(content, 0, 4) == [b"II*\0", b"MM\0*"])
+    is_known = tf.reduce_any(matches)
+    is_tiff = tf.reduce_any(cut(content, 0, 4) == [b"II*\0", b"MM\0*"])
+    is_foreign = ~is_known & (is_tiff | (cut(content, 4, 4) == b"ftyp") | (cut(content, 128, 4) == b"DICM"))
     is_plain_bmp = tf.reduce_any(head[28] == [8, 24, 32]) & tf.reduce_any(head[30] == [0, 3])
+    is_odd_bmp = matches[2] & ~is_plain_bmp
     is_animated = (cut(content, 12, 4) == b"VP8X") & (head[20] // 2 % 2 == 1)
     limit = tf.cast(tf.where(matches[0], JPEG_PIXEL_LIMIT, WHOLE_PIXEL_LIMIT), tf.int64)
-    is_large = tf.reduce_prod(found.extent) > limit
+    is_large = (tf.reduce_prod(found.extent) > limit) | (tf.reduce_max(found.extent) > SIDE_LIMIT)
     faults = {
-        f"cannot be read: a SavedModel cannot decode HEIC, AVIF or TIFF. {FORMATS}": is_foreign
-        & ~tf.reduce_any(matches),
-        f'is not a picture. {FORMATS} Over REST, wrap each as {{"b64": "..."}}.': ~tf.reduce_any(matches),
-        f"is not a picture, or is a BMP that is compressed or under 8 bits a pixel. {FORMATS}": matches[2]
-        & ~is_plain_bmp,
+        f"cannot be read: a SavedModel cannot decode HEIC, AVIF or TIFF, nor DICOM. {FORMATS}": is_foreign,
+        f'is not a picture. {FORMATS} Over REST, wrap each as {{"b64": "..."}}.': ~is_known,
+        f"is not a picture, or is a BMP that is compressed or under 8 bits a pixel. {FORMATS}": is_odd_bmp,
         # TensorFlow 2.20 and 2.21 abort the process on some of them.
         "is an animated WebP. Send one frame.": matches[4] & is_animated,
         f"is too large. The limits are {JPEG_PIXEL_LIMIT // 10**6} megapixels for JPEG, "
         f"{WHOLE_PIXEL_LIMIT // 10**6} for other formats, and {SIDE_LIMIT:,} pixels a side. "
-        "Shrink it first.": is_large | (tf.reduce_max(found.extent) > SIDE_LIMIT),
+        "Shrink it first.": is_large,
         "is cut short or damaged. Send the whole file.": ~found.is_whole | (tf.reduce_min(found.extent) < 1),
     }
     has_fault = tf.stack(list(faults.values()))
