@@ -14,12 +14,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fewshot_tf.classifier.encoder import Encoder
-from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.fitted import Fitted
-from fewshot_tf.classifier.folder import save_fitted
-from fewshot_tf.classifier.inputs import named_pictures, read_in_batches
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
+from fewshot_tf.classifier import (
+    DEFAULT_BACKBONE,
+    Classifier,
+    Encoder,
+    ExampleSet,
+    FitOptions,
+    choose_source,
+    picture_inputs,
+    read_in_batches,
+)
 
 
 def main() -> None:
@@ -29,9 +33,11 @@ def main() -> None:
     parser.add_argument("--classes", type=int, default=2_000)
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     arguments, random = parser.parse_args(), np.random.default_rng(0)
-    pictures = list(named_pictures(arguments.photos))
+    pictures = list(picture_inputs(arguments.photos))
     encoder = Encoder.of(choose_source(arguments.backbone, pictures=pictures))
-    pixels = np.stack([read.pixels for read in next(read_in_batches(pictures, encoder.framing))])  # type: ignore[misc]
+    pixels = np.stack(
+        [picture.pixels_or_error() for picture in next(read_in_batches(pictures, encoder.framing))]
+    )
     encoder.embed(pixels[:2])
     start = time.process_time()
     encoder.embed(pixels)
@@ -45,14 +51,15 @@ def main() -> None:
     )
     features = np.float32(mixtures / np.sqrt(2 * len(real))) @ (real - real.mean(axis=0))
     features += real.mean(axis=0)
-    examples = [Example(f"{label:05}", str(n), f"{n:05}", b"") for n, label in enumerate(labels)]
+    names = [f"{place:05}" for place in range(len(labels))]
+    examples = ExampleSet.of([f"{label:05}" for label in labels], names, names, features)
     start = time.process_time()
-    fitted = Fitted.learn(encoder, examples, features, "auto", 0)
+    classifier = Classifier.from_examples(encoder, examples, FitOptions())
     with tempfile.TemporaryDirectory() as folder:
-        save_fitted(fitted, Path(folder))
+        classifier.save(folder)
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"learning and saving: {seconds:.0f} s, {seconds / tenth:.2f} of embedding a tenth ({tenth:.0f} s)")
-    print(f"peak memory: {peak:.1f} GB; examples flagged: {len(fitted.report['flagged'])}")
+    print(f"peak memory: {peak:.1f} GB; examples flagged: {len(classifier.report['flagged'])}")
 
 
 if __name__ == "__main__":

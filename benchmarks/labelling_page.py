@@ -23,14 +23,16 @@ import psutil
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from fewshot_tf.classifier.encoder import Encoder
-from fewshot_tf.classifier.examples import pixel_digest
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
+from fewshot_tf.classifier import DEFAULT_BACKBONE, Encoder, choose_source, pixel_digest
+from fewshot_tf.labelling.content import content_digest
 from fewshot_tf.labelling.journal import Journal
 from fewshot_tf.reports.spreadsheet import csv_rows
 from pipelines.pictures import read_picture
 
-CLASSES, LABELS, SPREAD, LOOKS = 50, 500, 1.2, 4
+CLASSES = 50
+LABELS = 500
+SPREAD = 1.2
+LOOKS = 4
 COMMAND = [sys.executable, "-m", "fewshot_tf"]
 BROWSER_FLAGS = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
 IS_SETTLED = (
@@ -48,20 +50,23 @@ ONE_LABEL = f"""async () => {{
 
 
 def make_heap(count: int, encoder: Encoder) -> None:
-    rng, heap = np.random.default_rng(0), Path("heap")
-    centres = rng.normal(size=(CLASSES, encoder.model.dim))
+    rng = np.random.default_rng(0)
+    heap = Path("heap")
+    centres = rng.normal(size=(CLASSES, encoder.dim))
     heap.mkdir()
     for number in range(count):
         coarse = Image.fromarray(rng.integers(256, size=(4, 4, 3), dtype=np.uint8))
-        coarse.resize((64, 64)).save(file := heap / f"{number}.jpg")
-        row = centres[number % CLASSES] + SPREAD * rng.normal(size=encoder.model.dim)
+        file = heap / f"{number}.jpg"
+        coarse.resize((64, 64)).save(file)
+        row = centres[number % CLASSES] + SPREAD * rng.normal(size=encoder.dim)
         encoder.cache.store(pixel_digest(read_picture(file, encoder.framing)), row.astype(np.float32))
     labels = {f"{number}.jpg": f"class {number % CLASSES}" for number in range(LABELS)}
     with (
         closing(Journal(Path("labelled"), heap)) as journal,
         csv_rows(Path("labels.csv"), "table of labels", ["path", "label"]) as write,
     ):
-        journal.take({"do": "label", "labels": labels})
+        by_content = {content_digest(heap / name): label for name, label in labels.items()}
+        journal.take({"do": "label", "labels": by_content})
         for name, label in labels.items():
             write([f"heap/{name}", label])
 
@@ -95,7 +100,9 @@ def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
         for _ in range(LOOKS):
             seconds += [tab.evaluate(ONE_LABEL) for _ in range(presses // LOOKS)]
             tools.send("HeapProfiler.collectGarbage")
-            metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
+            metrics = {
+                metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]
+            }
             script, resident = metrics["JSHeapUsedSize"], server.memory_info().rss
             print(
                 f"after {len(seconds)} labels: the page has {script / 1e6:.1f} MB of script "
@@ -126,9 +133,7 @@ def main() -> None:
             finally:
                 server.kill()
     median, high, most = np.percentile(seconds, [50, 95, 100])
-    print(
-        f"{arguments.pictures:,} pictures of {encoder.model.dim:,} numbers; fit and predict: {commands:.1f} s"
-    )
+    print(f"{arguments.pictures:,} pictures of {encoder.dim:,} numbers; fit and predict: {commands:.1f} s")
     print(f"a label: median {median:.2f} s ({median / commands:.1%}), 95% {high:.2f} s, most {most:.2f} s")
 
 

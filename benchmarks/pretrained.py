@@ -34,7 +34,7 @@ from fewshot_tf.backbones.pretrained.architecture import reads_text
 from fewshot_tf.backbones.pretrained.hub import Checkpoint, find_checkpoint, folder_checkpoint
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts, token_numbers
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
-from fewshot_tf.classifier.names import PROMPT, words_in
+from fewshot_tf.classifier.features.names import PROMPT, words_in
 from pipelines.framing import Framing, tiled_framing
 from pipelines.pictures import read_picture
 from pipelines.walk import picture_files

@@ -12,35 +12,39 @@ from pathlib import Path
 
 import numpy as np
 
-from fewshot_tf.classifier.encoder import Encoder
-from fewshot_tf.classifier.examples import list_examples
-from fewshot_tf.classifier.settings import AUTO
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
+from fewshot_tf.classifier import AUTO, DEFAULT_BACKBONE, Encoder, FitOptions, choose_source, list_examples
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.labelling.guesses import Guesses, guess, suggestions
 from fewshot_tf.labelling.heap import HeapPicture
-from fewshot_tf.labelling.live_fit import fit_to
+from fewshot_tf.labelling.labels import Label
+from fewshot_tf.labelling.live_fit import fit_embedded
 
-IN_HEAP, MOST_A_CLASS, LARGEST_ROUND, ROUNDS, ENOUGH = 15, 8, 27, 13, 0.9
+IN_HEAP = 15
+MOST_A_CLASS = 8
+LARGEST_ROUND = 27
+ROUNDS = 13
+ENOUGH = 0.9
 Truth = dict[HeapPicture, str]
 
 
 class Task:
     def __init__(self, encoder: Encoder, heap: Truth, test: Truth, head: str) -> None:
-        self.encoder, self.heap, self.test, self.head = encoder, heap, test, head
+        self.encoder = encoder
+        self.heap = heap
+        self.test = test
+        self.head = head
         self.classes = len(set(heap.values()))
         self.round = min(self.classes, LARGEST_ROUND)
         self.counts = range(self.round, len(heap) + 1, self.round)[:ROUNDS]
 
     def fit(self, labelled: list[HeapPicture]) -> tuple[float, Guesses]:
         """The test accuracy in per cent, and the guesses for the heap."""
-        examples = {picture: self.heap[picture] for picture in labelled}
+        examples = {picture: Label(self.heap[picture]) for picture in labelled}
         if len(set(examples.values())) < 2:
-            return 100 * float(np.mean([label == examples[labelled[0]] for label in self.test.values()])), {}
-        guesses = guess(fit_to(examples, self.encoder, self.head), [*self.heap, *self.test])
-        return 100 * float(
-            np.mean([guesses[one].label == label for one, label in self.test.items()])
-        ), guesses
+            return 100 * float(np.mean([label == self.heap[labelled[0]] for label in self.test.values()])), {}
+        guesses = guess(fit_embedded(examples, self.encoder, FitOptions(self.head)), [*self.heap, *self.test])
+        are_right = [guesses[picture].label == label for picture, label in self.test.items()]
+        return 100 * float(np.mean(are_right)), guesses
 
     def suggested(self) -> list[float]:
         labelled: list[HeapPicture] = []
@@ -61,33 +65,35 @@ class Task:
 
 def embedded(folder: str, encoder: Encoder) -> Truth:
     listed = list_examples(folder, None)
-    features = encoder.embed_all([one.named for one in listed])
-    return {
-        HeapPicture(one.named.name, Path(one.named.name), str(number), str(number), row, direction): one.label
-        for number, (one, row, direction) in enumerate(
-            zip(listed, features, encoder.directions(features), strict=True)
-        )
-    }
+    features = encoder.embed_all([labelled.picture for labelled in listed])
+    directions = encoder.directions(features)
+    truth = {}
+    for number, labelled in enumerate(listed):
+        name = labelled.picture.name
+        picture = HeapPicture(name, Path(name), id=str(number), pixel_digest=str(number))
+        picture.features = features[number]
+        picture.direction = directions[number]
+        truth[picture] = labelled.label
+    return truth
 
 
 def tasks(name: str, arguments: argparse.Namespace, rng: np.random.Generator) -> list[Task]:
-    pictures = [one.named for one in list_examples(name.partition(",")[0], None)]
+    pictures = [labelled.picture for labelled in list_examples(name.partition(",")[0], None)]
     encoder = Encoder.of(choose_source(arguments.backbone, size=arguments.size, pictures=pictures))
     truth, *test = (embedded(folder, encoder) for folder in name.split(","))
     if test:
         return [Task(encoder, truth, test[0], arguments.head)]
-    classes, made = (
-        [[one for one in truth if truth[one] == label] for label in sorted(set(truth.values()))],
-        [],
-    )
+    classes = [
+        [picture for picture in truth if truth[picture] == label] for label in sorted(set(truth.values()))
+    ]
+    made = []
     for number in range(arguments.heaps):
-        orders = [rng.permutation(len(own)) if number else range(len(own)) for own in classes]
-        heap = {
-            own[n]: truth[own[n]] for own, order in zip(classes, orders, strict=True) for n in order[:IN_HEAP]
-        }
-        made.append(
-            Task(encoder, heap, {one: truth[one] for one in truth if one not in heap}, arguments.head)
-        )
+        heap = {}
+        for members in classes:
+            order = rng.permutation(len(members)) if number else np.arange(len(members))
+            heap |= {members[place]: truth[members[place]] for place in order[:IN_HEAP]}
+        rest = {picture: label for picture, label in truth.items() if picture not in heap}
+        made.append(Task(encoder, heap, rest, arguments.head))
     return made
 
 
@@ -109,20 +115,23 @@ def main() -> None:
     parser.add_argument("--head", default=AUTO)
     parser.add_argument("--heaps", type=int, default=5, help="of each set")
     parser.add_argument("--draws", type=int, default=3, help="of random picks, from each heap")
-    arguments, rng, curves = parser.parse_args(), np.random.default_rng(0), []
+    arguments = parser.parse_args()
+    rng = np.random.default_rng(0)
+    curves = []
     for name in arguments.sets:
-        own = tasks(name, arguments, rng)
-        suggested = np.array([task.suggested() for task in own])
+        heaps = tasks(name, arguments, rng)
+        suggested = np.array([task.suggested() for task in heaps])
         random = np.array(
-            [np.mean([task.at_random(rng) for _ in range(arguments.draws)], axis=0) for task in own]
+            [np.mean([task.at_random(rng) for _ in range(arguments.draws)], axis=0) for task in heaps]
         )
-        whole, counts = float(np.mean([task.fit([*task.heap])[0] for task in own])), own[0].counts
-        print(f"{name}: {own[0].classes} classes, {whole:.1f}% with all {len(own[0].heap)} labels")
+        whole = float(np.mean([task.fit([*task.heap])[0] for task in heaps]))
+        counts = heaps[0].counts
+        print(f"{name}: {heaps[0].classes} classes, {whole:.1f}% with all {len(heaps[0].heap)} labels")
         print(f"  {'labels':10}", " ".join(f"{count:5}" for count in counts), f" for {ENOUGH:.0%} of that")
         for title, curve in (("suggested", suggested.mean(axis=0)), ("random", random.mean(axis=0))):
             print(f"  {title:10}", row(curve), "", labels_to_reach(ENOUGH * whole, counts, curve), flush=True)
-        if "," not in name and own[0].round == own[0].classes:
-            at_once = [[task.fit(suggestions([*task.heap], [], {}, 2 * task.classes))[0]] for task in own]
+        if "," not in name and heaps[0].round == heaps[0].classes:
+            at_once = [[task.fit(suggestions([*task.heap], [], {}, 2 * task.classes))[0]] for task in heaps]
             curves.append([np.c_[suggested[:, :MOST_A_CLASS], at_once], random[:, [*range(MOST_A_CLASS), 1]]])
     if curves:
         suggested, random = np.mean(curves, axis=0)

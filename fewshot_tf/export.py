@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier.familiarity import strictness_of
+from fewshot_tf.classifier import strictness_of
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path

@@ -8,14 +8,12 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from fewshot_tf.classifier.classifier import Classifier
-from fewshot_tf.classifier.folder import refuse_if_foreign
-from fewshot_tf.classifier.settings import AUTO, HEAD_NAMES
+from fewshot_tf.classifier import AUTO, HEAD_NAMES, Classifier, check_classifier_folder
 from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.fit_summary import fit_summary
+from fewshot_tf.cli.outputs import user_path
 
 __all__ = ["main"]
 
@@ -30,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="a folder of class folders, a table of path and label (CSV, .xlsx, Label Studio), or a zip. "
         "A folder of one kind of picture makes the rest unknown",
     )
-    add("--out", metavar="MODEL", required=True, help="the folder to save the classifier in")
+    add("--out", metavar="MODEL", type=user_path, required=True, help="the folder to save the classifier in")
+    add("--overwrite", action="store_true", help="replace a classifier whose examples the new one lacks")
     add_backbone_flags(parser)
     add(
         "--names",
@@ -48,10 +47,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fit(arguments: argparse.Namespace) -> None:
-    refuse_if_foreign(out := Path(arguments.out).expanduser())
+    out = arguments.out
+    check_classifier_folder(out, overwrite=arguments.overwrite)
     options = {name: getattr(arguments, name) for name in ("head", "skip_unreadable", "names", "finetune")}
     classifier = Classifier.fit(arguments.photos, **backbone_options(arguments), **options)
-    classifier.save(out)
+    classifier.save(out, overwrite=arguments.overwrite)
     print(json.dumps(classifier.report, indent=2) if arguments.json else fit_summary(classifier.report, out))
 
 

@@ -9,9 +9,14 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
-from fewshot_tf.classifier.folder import load_fitted, read_description
-from fewshot_tf.classifier.inputs import Named, named_pictures
+from fewshot_tf.classifier import (
+    DEFAULT_STRICTNESS,
+    Classifier,
+    PictureInput,
+    picture_inputs,
+    read_description,
+    strictness_of,
+)
 from fewshot_tf.cli import prediction_output
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
@@ -55,7 +60,7 @@ def _predict(arguments: argparse.Namespace) -> None:
     read_description(arguments.model)
     pictures = _pictures(arguments.paths, arguments.sort_into)
     _check_outputs(arguments)
-    fitted = load_fitted(arguments.model)
+    classifier = Classifier.load(arguments.model)
     forms = []
     if arguments.csv:
         forms.append(prediction_output.csv_file(arguments.csv))
@@ -66,11 +71,11 @@ def _predict(arguments: argparse.Namespace) -> None:
     if arguments.json:
         forms.append(prediction_output.json_list())
     elif not arguments.csv:
-        forms.append(prediction_output.table([named.name for named in pictures], fitted.classes))
+        forms.append(prediction_output.table([named.name for named in pictures], classifier.classes))
     counts, unfamiliar = Counter[str](), 0
-    least_familiar = fitted.rule.spread.threshold(DEFAULT_STRICTNESS)
+    least_familiar = classifier.head.threshold(DEFAULT_STRICTNESS)
     with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
-        for answer in fitted.answers(pictures, strictness):
+        for answer in classifier.answers(pictures, strictness):
             prediction = answer.prediction
             counts["unreadable" if prediction.error else "labelled" if prediction.known else "unknown"] += 1
             if prediction.error:
@@ -92,13 +97,13 @@ def _predict(arguments: argparse.Namespace) -> None:
         )
 
 
-def _pictures(paths: list[Path], sort_into: Path | None) -> list[Named]:
+def _pictures(paths: list[Path], sort_into: Path | None) -> list[PictureInput]:
     if missing := [str(path) for path in paths if not path.exists()]:
         raise UserError(f"There is no file or folder {some_of(missing, 3)}. Check the path.")
-    pictures = list(named_pictures(paths))
+    pictures = list(picture_inputs(paths))
     if sort_into:
         check_sorting_folder(sort_into, paths)
-        pictures = [named for named in pictures if not is_within(named.picture, sort_into)]
+        pictures = [named for named in pictures if not is_within(named.content, sort_into)]
     if not pictures:
         raise UserError(f"There are no pictures in {some_of(list(map(str, paths)), 3)}. Name another folder.")
     return pictures

@@ -7,7 +7,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from fewshot_tf.classifier.familiarity import strictness_of
+from fewshot_tf.classifier import strictness_of
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.cli.outputs import user_path

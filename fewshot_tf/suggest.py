@@ -8,25 +8,19 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fewshot_tf.classifier.folder import load_fitted, read_description
-from fewshot_tf.classifier.prediction import shown_labels
-from fewshot_tf.classifier.source import choose_source
+from fewshot_tf.classifier import Classifier, Encoder, choose_source, read_description, shown_labels
 from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
 from fewshot_tf.cli.terminal import printable
-from fewshot_tf.labelling.guesses import guess, reason_for, suggestions
+from fewshot_tf.labelling.guesses import Guess, guess, reason_for, suggestions
 from fewshot_tf.labelling.heap import BATCH, Heap, HeapPicture, quicker_way
 from fewshot_tf.labelling.selection import MOST_PICKS
 from fewshot_tf.reports.spreadsheet import csv_rows
 from fewshot_tf.reports.tables import TextTable, as_plain_text
 from pipelines.errors import UserError
 from pipelines.progress import log, progress_bar
-
-if TYPE_CHECKING:
-    from fewshot_tf.classifier.encoder import Encoder
 
 __all__ = ["main"]
 
@@ -49,43 +43,50 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _suggest(arguments: argparse.Namespace) -> None:
     if arguments.count > MOST_PICKS:
         raise UserError(f"--count takes up to {MOST_PICKS:,}. Label those, fit, and ask again with --model.")
-    options, heap, fitted = backbone_options(arguments), Heap(arguments.heap), None
+    heap = Heap(arguments.heap)
     check_outputs([Output("--csv", arguments.csv, SUGGESTIONS)], arguments.overwrite)
+    options = backbone_options(arguments)
     if arguments.model:
         read_description(arguments.model)
         if options:
             raise UserError(f"--model brings its own backbone. Drop `{next(iter(options))}`.")
-        fitted = load_fitted(arguments.model)
-        _embed(heap, fitted.encoder, backbone=None)
+        rows = _picks_for(Classifier.load(arguments.model), heap, arguments.count)
     else:
-        source = choose_source(**options, pictures=[one.named for one in heap.pictures.values()])
-
-        from fewshot_tf.classifier.encoder import Encoder
-
+        source = choose_source(**options, pictures=heap.sample)
         _embed(heap, Encoder.of(source), source.name)
-    learnt = {example.digest for example in fitted.examples} if fitted else set()
-    unlabelled = [picture for picture in _without_copies(heap.embedded) if picture.digest not in learnt]
-    guesses = guess(fitted, unlabelled) if fitted else {}
-    labelled = list(fitted.encoder.directions(fitted.features)) if fitted else []
-    rows = [
-        [str(picture.path), "", reason_for(own), shown_labels([own.label])[0] if own and own.known else ""]
-        for picture in suggestions(unlabelled, labelled, guesses, arguments.count)
-        for own in [guesses.get(picture)]
-    ]
+        picks = suggestions(_without_copies(heap.embedded), [], {}, arguments.count)
+        rows = [_row(picture, None) for picture in picks]
     if len(rows) < arguments.count:
         log.warning("The heap has only %d to pick from, without copies and examples.", len(rows))
     _write(rows, arguments.csv)
 
 
-def _embed(heap: Heap, encoder: "Encoder", backbone: str | None) -> None:
+def _picks_for(classifier: Classifier, heap: Heap, count: int) -> list[list[str]]:
+    _embed(heap, classifier.encoder, backbone=None)
+    examples = classifier.example_set
+    learnt = set(examples.digests)
+    unlabelled = [picture for picture in _without_copies(heap.embedded) if picture.pixel_digest not in learnt]
+    guesses = guess(classifier, unlabelled)
+    labelled = list(classifier.encoder.directions(examples.features))
+    return [_row(picture, guesses[picture]) for picture in suggestions(unlabelled, labelled, guesses, count)]
+
+
+def _row(picture: HeapPicture, guessed: Guess | None) -> list[str]:
+    shown = shown_labels([guessed.label])[0] if guessed and guessed.known else ""
+    return [str(picture.path), "", reason_for(guessed), shown]
+
+
+def _embed(heap: Heap, encoder: Encoder, backbone: str | None) -> None:
     """`backbone` is the user's choice, if there was one to make."""
     heap.recall(encoder)
     waiting = heap.waiting
     with progress_bar("Embedding", len(waiting), "picture") as bar:
         for start in range(0, len(waiting), BATCH):
-            heap.embed(encoder, batch := waiting[start : start + BATCH])
+            batch = waiting[start : start + BATCH]
+            heap.embed(encoder, batch)
             bar.update(len(batch))
-            if backbone and (advice := quicker_way(heap.seconds_for(len(waiting) - start), backbone)):
+            advice = backbone and quicker_way(heap.seconds_for(len(waiting) - start), backbone)
+            if advice:
                 log.info("%s", advice)
                 backbone = None
     for picture in heap.pictures.values():
@@ -96,7 +97,10 @@ def _embed(heap: Heap, encoder: "Encoder", backbone: str | None) -> None:
 
 
 def _without_copies(pictures: list[HeapPicture]) -> list[HeapPicture]:
-    return list({picture.digest: picture for picture in reversed(pictures)}.values())[::-1]
+    firsts: dict[str, HeapPicture] = {}
+    for picture in pictures:
+        firsts.setdefault(picture.pixel_digest, picture)
+    return list(firsts.values())
 
 
 def _write(rows: list[list[str]], file: Path | None) -> None:

@@ -54,7 +54,9 @@ def test_the_tutorials_keras_model_trains_and_reloads(tmp_path, monkeypatch):
 @pytest.fixture
 def photos(hub_file, tmp_path, monkeypatch):
     hub_file("dinov2-small")
-    monkeypatch.setattr("fewshot_tf.classifier.source.DEFAULT_TOWERS", ("dinov2-small",))  # spares 1.5 GB
+    monkeypatch.setattr(
+        "fewshot_tf.classifier.features.source.DEFAULT_TOWERS", ("dinov2-small",)
+    )  # spares 1.5 GB
     monkeypatch.chdir(tmp_path)
     for colour, names in {
         "red": ["photos/tomato/1.jpg", "a1.jpg", "a2.jpg"],

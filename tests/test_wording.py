@@ -1,12 +1,12 @@
 """Figures are put into words that do not flatter them."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.prediction import Answer, Prediction
+from fewshot_tf.classifier import Answer, Prediction
 from fewshot_tf.cli.run_summary import run_summary
 from fewshot_tf.evaluation.findings import Audit
 from fewshot_tf.reports.classifier.gallery import gallery_file
@@ -60,5 +60,5 @@ def test_an_audit_gives_no_all_clear_under_a_warning():
 def test_the_gallery_says_when_the_nearest_example_is_of_another_class(tmp_path, nearest, said):
     prediction = Prediction("1.jpg", "cat", 0.6, True, 0.5, (), "7.jpg", nearest)
     with gallery_file(tmp_path / "page.html") as add:
-        add(Answer(prediction, np.zeros((4, 4, 3), np.uint8), Example(nearest, "7.jpg", "", b"thumbnail")))
+        add(Answer(prediction, np.zeros((4, 4, 3), np.uint8), SimpleNamespace(thumbnail=b"thumbnail")))
     assert (f"another class: <b>{nearest}<" in (tmp_path / "page.html").read_text()) == said

@@ -85,7 +85,8 @@ class LayerStatistics(SaveableLayer):
         self, pictures: tf.Tensor, precision: str = "float32", places: bool = False
     ) -> list[Statistic]:
         """The blocks in their order. The last is of the kind "patches" if those were asked for."""
-        pictures, found, patches, width = tf.cast(pictures, tf.float32), [], [], 0
+        pictures, found, patches = tf.cast(pictures, tf.float32), [], []
+        width, patch_count = 0, 0
         for tower, name, size in zip(self.towers, self.names, self.sizes, strict=True):
             views = self._views(pictures, size)
             is_transformer = isinstance(tower, VisionTransformer)
@@ -102,9 +103,10 @@ class LayerStatistics(SaveableLayer):
             size, width = tokens.shape[1] * tokens.shape[2], tokens.shape[2]
             tokens = tf.reshape(tokens, [-1, self.views * size])[:, size if self.views > 1 else 0 :]
             found.append(Statistic("patches", "patches", tokens))
+            patch_count = tokens.shape[1] // width
         # Noted here, since finding it out afresh would take a pass. Keras does not track a function.
         layout = [(one.name, one.kind, one.values.shape[1]) for one in found if one.kind != "patches"]
-        self.layout = lambda: (layout, width)
+        self.layout = lambda: (layout, width, patch_count)
         return found
 
     def get_config(self) -> dict[str, Any]:

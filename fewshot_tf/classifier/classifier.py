@@ -1,65 +1,83 @@
-"""The public `Classifier`. It refuses what it can before TensorFlow is imported."""
+"""The public `Classifier`."""
 
-import copy
-import dataclasses
+import functools
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fewshot_tf.classifier.examples import (
-    Example,
+from fewshot_tf.classifier import migrations, storage
+from fewshot_tf.classifier.data.examples import ExampleSet, check_counts, read_examples
+from fewshot_tf.classifier.data.labels import (
     Examples,
-    Labelled,
+    LabelledPicture,
     Labels,
-    check_counts,
+    label_text,
     list_examples,
     list_to_learn,
-    places_of,
-    read_examples,
-    warn_if_not_cropped,
+    pictures_to_learn,
+    pictures_to_score,
+    shown_labels,
 )
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
-from fewshot_tf.classifier.fitting import fit_to_examples, fit_to_names
-from fewshot_tf.classifier.folder import load_fitted, save_fitted
-from fewshot_tf.classifier.inputs import Pictures, is_one_picture, named_pictures
-from fewshot_tf.classifier.labels import label_text
-from fewshot_tf.classifier.names import Names
-from fewshot_tf.classifier.prediction import Prediction
-from fewshot_tf.classifier.scoring import STRANGER, pictures_to_score
-from fewshot_tf.classifier.settings import AUTO, HEAD_NAMES
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE, choose_source
-from fewshot_tf.classifier.splits import learnable, report_on_splits
+from fewshot_tf.classifier.data.pictures import (
+    ArrayRanges,
+    ExamplePicture,
+    PictureInput,
+    Pictures,
+    is_one_picture,
+    picture_inputs,
+)
+from fewshot_tf.classifier.features.encoder import Encoder
+from fewshot_tf.classifier.features.names import ClassNames, Names, given_words
+from fewshot_tf.classifier.features.source import DEFAULT_BACKBONE, BackboneSource, choose_source
+from fewshot_tf.classifier.fitting import ClassifierParts, fit_examples, fit_pictures
+from fewshot_tf.classifier.head.heads import AUTO, DEFAULT_STRICTNESS, HEAD_NAMES, Decision, strictness_of
+from fewshot_tf.classifier.head.options import FitOptions
+from fewshot_tf.classifier.prediction import Answer, Prediction, Predictor, evidence
+from fewshot_tf.classifier.scoring import STRANGER, score_pictures
 from pipelines.errors import UserError, some_of, unknown_name
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import log
 from pipelines.sources.spellings import warn_of_doubtful_labels
-
-if TYPE_CHECKING:
-    from fewshot_tf.classifier.fitted import Fitted
+from pipelines.storage import check_format
 
 __all__ = ["Classifier"]
 
 Place = str | os.PathLike[str]
+# So many numbers are decided on at once, so that they stay in the processor's cache.
+NUMBERS_AT_ONCE = 2**21
 
 
 class Classifier:
     """Labels pictures after a few examples of each class. Make one with `fit` or `load`.
 
     A picture is a path, a Pillow image, an array `[rows, columns, 3]` or a file's bytes. Input that the
-    caller can mend raises `UserError`. It can be pickled.
+    caller can mend raises `UserError`. It can be pickled, and holds none of the examples' pixels.
+
+    Attributes:
+        report: how good the classifier is, as plain data for JSON. It has `accuracy` and `balanced_accuracy`
+            in per cent with their intervals (None with too few examples), `weakest` and `confused` classes,
+            `flagged` examples, `warnings`, and the figures of a `test` part.
+        encoder: turns pictures into features.
+        example_set: the examples' labels, names, digests, groups and features.
+        head: turns features into answers.
+        options: how the head was asked to be fitted.
 
     Examples:
         >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
         >>> classifier.predict("new.jpg").label in ("cats", "dogs", "unknown")
         True
+        >>> classifier.report["classes"]
+        2
     """
 
-    def __init__(self, fitted: "Fitted") -> None:
-        self._fitted = fitted
+    def __init__(self, parts: ClassifierParts) -> None:
+        self._become(parts)
+        self._dropped_digests: set[str] = set()
+        """Of the examples that the user took out. Saving over a classifier that has them loses nothing."""
 
     @classmethod
     def fit(
@@ -116,22 +134,55 @@ class Classifier:
         """
         if head not in HEAD_NAMES:
             raise unknown_name("head", head, HEAD_NAMES)
-        listed = [] if examples is None else list_to_learn(examples, labels)
-        warn_of_doubtful_labels({one.label for one in listed})
-        to_learn = learnable(listed)
-        if examples is not None:
-            check_counts([one.label for one in to_learn])
-        elif finetune or labels is not None:
+        if examples is None and (finetune or labels is not None):
             raise UserError("There are no examples. Give some, or drop `finetune` and `labels`.")
-        source = choose_source(backbone, init, size, crop, [one.named for one in to_learn], tiles, precision)
-        if crop is not None:
-            warn_if_not_cropped(to_learn, source.framing)
+        listed = [] if examples is None else list_to_learn(examples, labels)
+        warn_of_doubtful_labels({labelled.label for labelled in listed})
+        to_learn = pictures_to_learn(listed)
+        given_labels = [labelled.label for labelled in to_learn]
+        if examples is not None:
+            check_counts(given_labels)
+        pictures = [labelled.picture for labelled in to_learn]
+        source = choose_source(backbone, init, size, crop, pictures, tiles, precision)
+
+        words = given_words(names, None if examples is None else sorted(set(given_labels)))
+        options = FitOptions(head, None if names is False else ClassNames.of(source, words))
         if examples is None:
-            fitted = fit_to_names(source.for_names() if backbone == DEFAULT_BACKBONE else source, names, head)
-        else:
-            fitted = fit_to_examples(source, to_learn, head, names, skip_unreadable, tiles is None, finetune)
-        fitted.report.update(report_on_splits(fitted, listed))
-        return cls(fitted)
+            if not words:
+                raise UserError("There is nothing to learn from. Give examples, `names`, or both.")
+            check_counts(list(words), least_classes=2)
+            options = options._replace(named_classes=tuple(sorted(words)))
+            source = source.for_names() if backbone == DEFAULT_BACKBONE else source
+        parts = fit_pictures(
+            source,
+            to_learn,
+            options,
+            skip_unreadable=skip_unreadable,
+            try_tiles=tiles is None,
+            finetune=finetune,
+        )
+        return cls(parts)._with_test_of(listed)
+
+    @classmethod
+    def from_pictures(
+        cls,
+        source: BackboneSource,
+        pictures: Sequence[LabelledPicture],
+        options: FitOptions,
+        encoder: Encoder | None = None,
+        skip_unreadable: bool = False,
+        try_tiles: bool = True,
+    ) -> "Classifier":
+        """`fit`, for pictures that are listed already. An `encoder` of this source is not loaded again."""
+        parts = fit_pictures(
+            source, pictures, options, encoder=encoder, skip_unreadable=skip_unreadable, try_tiles=try_tiles
+        )
+        return cls(parts)
+
+    @classmethod
+    def from_examples(cls, encoder: Encoder, example_set: ExampleSet, options: FitOptions) -> "Classifier":
+        """Fit a head to examples that this encoder has embedded already. No picture is read."""
+        return cls(fit_examples(encoder, example_set, options))
 
     @classmethod
     def load(cls, path: Place) -> "Classifier":
@@ -148,7 +199,7 @@ class Classifier:
             >>> fs.Classifier.load("pets").classes
             ['cats', 'dogs']
         """
-        return cls(load_fitted(Path(path).expanduser()))
+        return cls(storage.read_classifier(Path(path).expanduser()))
 
     @property
     def classes(self) -> list[str]:
@@ -161,7 +212,7 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").classes
             ['cats', 'dogs']
         """
-        return list(self._fitted.classes)
+        return list(self._shown.values())
 
     @property
     def examples(self) -> list[tuple[str, str]]:
@@ -174,23 +225,21 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").examples[0][1]
             'cats'
         """
-        shown = dict(zip(self._fitted.own_classes, self.classes, strict=True))
-        return [(example.name, shown[example.label]) for example in self._fitted.examples]
+        examples = self.example_set
+        return [
+            (name, self._shown[label]) for name, label in zip(examples.names, examples.labels, strict=True)
+        ]
 
     @property
-    def report(self) -> dict[str, Any]:
-        """How good the classifier is, and which examples to look at.
+    def labels(self) -> list[str]:
+        """`classes` as the user spelt them."""
+        return list(self._shown)
 
-        Returns:
-            Plain data for JSON: `accuracy` and `balanced_accuracy` in per cent with their intervals (None
-            with too few examples), `weakest` and `confused` classes, `flagged` examples, `warnings`, and
-            the figures of a `test` part.
-
-        Examples:
-            >>> fs.Classifier.fit("photos", backbone="runs/melr").report["classes"]
-            2
-        """
-        return copy.deepcopy(self._fitted.report)
+    @property
+    def class_numbers(self) -> dict[str, int]:
+        """Each class's place in `classes`, by either spelling."""
+        numbers = {shown: number for number, shown in enumerate(self.classes)}
+        return numbers | {label: number for number, label in enumerate(self.labels)}
 
     def predict(self, pictures: Pictures, *, unknown: float | str = DEFAULT_STRICTNESS) -> Any:
         """Label one picture, or many.
@@ -230,11 +279,29 @@ class Classifier:
 
         Examples:
             >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
-            >>> [(one.path, one.error is None) for one in classifier.predict_each(["new.jpg", "gone.jpg"])]
+            >>> answers = classifier.predict_each(["new.jpg", "gone.jpg"])
+            >>> [(answer.path, answer.error is None) for answer in answers]
             [('new.jpg', True), ('gone.jpg', False)]
         """
-        answers = self._fitted.answers(named_pictures(pictures), strictness_of(unknown))
-        return (answer.prediction for answer in answers)
+        return (answer.prediction for answer in self.answers(self._inputs(pictures), unknown))
+
+    def answers(
+        self, pictures: Iterable[PictureInput], unknown: float | str = DEFAULT_STRICTNESS
+    ) -> Iterator[Answer]:
+        """`predict_each`, with the framed pixels and the nearest example beside each prediction."""
+        return self._predictor.answers(pictures, strictness_of(unknown))
+
+    def decide(
+        self, features: np.ndarray | Sequence[np.ndarray], unknown: float | str = DEFAULT_STRICTNESS
+    ) -> Decision:
+        """The head's answers as arrays, for any number of the rows that `embed` gives."""
+        strictness = strictness_of(unknown)
+        step = max(1, NUMBERS_AT_ONCE // self.encoder.dim)
+        decisions = []
+        for start in range(0, len(features) or 1, step):
+            rows = np.asarray(features[start : start + step], np.float32).reshape(-1, self.encoder.dim)
+            decisions.append(self.head.decide(rows, strictness))
+        return Decision(*map(np.concatenate, zip(*decisions, strict=True)))
 
     def predict_proba(self, pictures: Pictures) -> np.ndarray:
         """Each class's probability, given that the picture shows one of the classes.
@@ -249,7 +316,7 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").predict_proba(["new.jpg"]).shape
             (1, 2)
         """
-        return self._fitted.decide_many(self.embed(pictures))[0]
+        return self.decide(self.embed(pictures)).probabilities
 
     def embed(self, pictures: Pictures) -> np.ndarray:
         """The backbone's features, as the command `embed` writes them.
@@ -264,7 +331,7 @@ class Classifier:
             >>> len(fs.Classifier.fit("photos", backbone="runs/melr").embed(["new.jpg"]))
             1
         """
-        return self._fitted.encoder.embed_all(list(named_pictures(pictures)))
+        return self.encoder.embed_all(list(self._inputs(pictures)))
 
     def score(self, examples: Examples, labels: Labels = None) -> float:
         """The share of labelled pictures whose likeliest class is theirs. `evaluate` says much more.
@@ -280,17 +347,21 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").score("photos") > 0.5
             True
         """
-        tests = pictures_to_score(list_examples(examples, labels))
-        truth = [self._fitted.class_numbers.get(one.label, STRANGER) for one in tests]
-        if strangers := sorted({one.label for one in tests} - set(self._fitted.class_numbers)):
+        tests = pictures_to_score(list_examples(examples, labels, self.encoder.framing.tones))
+        class_numbers = self.class_numbers
+        strangers = sorted({test.label for test in tests} - set(class_numbers))
+        if strangers:
             log.warning("These are no classes of the classifier, and count as wrong: %s.", some_of(strangers))
-        features = self._fitted.encoder.embed_all([one.named for one in tests])
-        return float(np.mean(self._fitted.decide_many(features)[0].argmax(axis=1) == truth))
+        truth = [class_numbers.get(test.label, STRANGER) for test in tests]
+        features = self.encoder.embed_all([test.picture for test in tests])
+        return float(np.mean(self.decide(features).likeliest == truth))
 
     def add(
         self, examples: Examples, labels: Labels = None, *, skip_unreadable: bool = False
     ) -> "Classifier":
         """Learn further examples, of old classes or new. The earlier pictures are not needed.
+
+        A picture that is an example already gets its new label in place of the old one.
 
         Args:
             examples: as for `fit`.
@@ -305,16 +376,17 @@ class Classifier:
             >>> classifier.add("new.jpg", "rabbits").classes
             ['cats', 'dogs', 'rabbits']
         """
-        old = self._fitted
-        listed = [one._replace(label=self._own(one.label)) for one in list_examples(examples, labels)]
-        warn_of_doubtful_labels({*old.own_classes, *(one.label for one in listed)})
-        to_learn = learnable(listed)
-        bare = sorted(set(old.own_classes) - {one.label for one in old.examples})
-        check_counts([*bare, *(one.label for one in old.examples), *(one.label for one in to_learn)])
-        read = read_examples(to_learn, old.encoder.framing, skip_unreadable, old.examples, bare)
-        features, embedded = old.encoder.embed_examples(read)
-        everything = [*old.examples, *(example for example, _ in read)]
-        return self._relearn(everything, np.vstack([old.features, features]), embedded, listed)
+        listed = list_examples(examples, labels, self.encoder.framing.tones)
+        listed = [labelled._replace(label=self._as_spelt(labelled.label)) for labelled in listed]
+        warn_of_doubtful_labels({*self.labels, *(labelled.label for labelled in listed)})
+        to_learn = pictures_to_learn(listed)
+        known_labels = _labels_to_count(self.example_set, self.options)
+        check_counts([*known_labels, *(labelled.label for labelled in to_learn)])
+        read = read_examples(to_learn, self.encoder.framing, skip_unreadable, known_labels)
+        new_examples, embedded = self.encoder.embed_examples(read)
+        self._refit(self.example_set.updated(new_examples), self.options)
+        self.report["embedded"] = embedded
+        return self._with_test_of(listed)
 
     def rename(self, old: Any, new: Any) -> "Classifier":
         """Give a class another name. If that is a class's already, the two are merged.
@@ -330,10 +402,11 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").rename("cats", "kittens").classes
             ['dogs', 'kittens']
         """
-        old, new = self._existing(old), self._own(label_text(new, "The new name"))
-        return self._relabel(
-            [new if one.label == old else one.label for one in self._fitted.examples], (old, new)
-        )
+        old = self._existing(old)
+        new = self._as_spelt(label_text(new, "The new name"))
+        labels = self.example_set.labels.copy()
+        labels[labels == old] = new
+        return self._refit(self.example_set.with_columns(labels=labels), self.options.renamed(old, new))
 
     def remove(self, label: Any) -> "Classifier":
         """Forget a class and its examples.
@@ -350,9 +423,8 @@ class Classifier:
             ['dogs', 'owls']
         """
         label = self._existing(label)
-        return self._relabel(
-            [None if one.label == label else one.label for one in self._fitted.examples], (label, None)
-        )
+        others = self.example_set.take(self.example_set.labels != label)
+        return self._refit(others, self.options.renamed(label, None))
 
     def relabel(self, example: Place | int, label: Any) -> "Classifier":
         """Move one example to another class, old or new. Its picture is not needed.
@@ -369,76 +441,108 @@ class Classifier:
             >>> classifier.relabel(classifier.examples[0][0], "owls").classes
             ['cats', 'dogs', 'owls']
         """
-        labels: list[str | None] = [one.label for one in self._fitted.examples]
-        for place in places_of(example, self._fitted.examples):
-            labels[place] = None if label is None else self._own(label_text(label, "The label"))
-        return self._relabel(labels)
+        examples = self.example_set
+        is_chosen = np.isin(np.arange(len(examples)), examples.rows_of(example))
+        if label is None:
+            return self._refit(examples.take(~is_chosen), self.options)
+        labels = examples.labels.copy()
+        labels[is_chosen] = self._as_spelt(label_text(label, "The label"))
+        return self._refit(examples.with_columns(labels=labels), self.options)
 
-    def save(self, path: Place) -> None:
+    def save(self, path: Place, overwrite: bool = False) -> None:
         """Write a folder that can be moved anywhere, and that `load` and the commands read.
 
         Args:
-            path: a new or empty folder, or that of an earlier classifier, which is replaced.
+            path: a new or empty folder, or that of an earlier classifier. That one is replaced if this one
+                has all its examples, was made from the same source, or was made from it by editing.
+            overwrite: save there whatever the folder holds.
 
         Examples:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").save("pets")
         """
-        save_fitted(self._fitted, Path(path).expanduser())
+        folder = Path(path).expanduser()
+        storage.write_classifier(self._parts, folder, overwrite=overwrite, dropped=self._dropped_digests)
 
     def __repr__(self) -> str:
-        return "<Classifier: {classes} classes, {examples} examples, {backbone}>".format(
-            **self._fitted.report
+        return (
+            f"<Classifier: {len(self.labels)} classes, {len(self.example_set)} examples, {self.encoder.name}>"
         )
 
-    def __getstate__(self) -> dict[str, bytes]:
-        """The files that `save` writes, so that a pickle has their version."""
-        with tempfile.TemporaryDirectory() as scratch:
-            self.save(scratch)
-            return {file.name: file.read_bytes() for file in Path(scratch).glob("[!.]*")}
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """What `save` writes, so that a pickle has a format's version too."""
+        return storage.to_stored(self._parts)
 
-    def __setstate__(self, files: dict[str, bytes]) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            for name, content in files.items():
-                Path(scratch, name).write_bytes(content)
-            self._fitted = load_fitted(Path(scratch))
+    def __setstate__(self, state: Any) -> None:
+        description, files = migrations.unpickled(state) if isinstance(state, dict) else state
+        check_format(Path("The pickled classifier"), description["format"], storage.CLASSIFIER_FORMAT)
+        self._become(storage.from_stored(description, files))
+        self._dropped_digests = set()
 
-    def _own(self, label: str) -> str:
-        """The user's spelling of a class, which a label that was copied from a prediction may not have."""
-        number = self._fitted.class_numbers.get(label)
-        return label if number is None else self._fitted.own_classes[number]
+    @property
+    def _parts(self) -> ClassifierParts:
+        return ClassifierParts(self.encoder, self.example_set, self.head, self.options, self.report)
+
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.encoder, self.head, self.example_set, self._shown)
+
+    def _become(self, parts: ClassifierParts) -> None:
+        self.encoder = parts.encoder
+        self.example_set = parts.example_set
+        self.head = parts.head
+        self.options = parts.options
+        self.report = parts.report
+        labels = parts.options.classes_of(parts.example_set)
+        self._shown = dict(zip(labels, shown_labels(labels), strict=True))
+        vars(self).pop("_predictor", None)
+
+    def _refit(self, examples: ExampleSet, options: FitOptions) -> "Classifier":
+        """Become the classifier of these examples. If that is refused, nothing has changed."""
+        examples = examples.in_order()
+        check_counts(_labels_to_count(examples, options), least_classes=min(2, len(self.labels)))
+        parts = fit_examples(self.encoder, examples, options, may_download=False)
+        self._dropped_digests |= set(self.example_set.digests) - set(examples.digests)
+        self._become(parts)
+        return self
+
+    def _with_test_of(self, listed: Sequence[LabelledPicture]) -> "Classifier":
+        """Put a source's splits in the report, with the figures of its test part."""
+        if any(labelled.split for labelled in listed):
+            counts = Counter(labelled.split or "train" for labelled in listed)
+            scores = score_pictures(self, [labelled for labelled in listed if labelled.split == "test"])
+            self.report["splits"] = {split: counts[split] for split in ("train", "val", "test")}
+            self.report["test"] = scores.summary()
+            self.report["warnings"] += scores.warnings
+        return self
+
+    def _inputs(self, pictures: Pictures) -> Iterator[PictureInput]:
+        return picture_inputs(pictures, ArrayRanges(self.encoder.framing.tones))
+
+    def _as_spelt(self, label: str) -> str:
+        """The user's spelling of a class. A label that was copied from a prediction may not have it."""
+        if label in self._shown:
+            return label
+        return next((spelt for spelt, shown in self._shown.items() if shown == label), label)
 
     def _existing(self, label: Any) -> str:
-        if (text := label_text(label, "The class")) not in self._fitted.class_numbers:
+        text = self._as_spelt(label_text(label, "The class"))
+        if text not in self._shown:
             raise unknown_name("class", text, self.classes)
-        return self._own(text)
+        return text
 
-    def _relabel(
-        self, labels: Sequence[str | None], renamed: tuple[str, str | None] | None = None
-    ) -> "Classifier":
-        """None drops an example. So does becoming a copy of another in its class, which would count twice."""
-        old = self._fitted.examples
-        kept = list({(label, old[n].digest): n for n, label in enumerate(labels) if label}.values())
-        examples = [old[n]._replace(label=str(labels[n])) for n in kept]
-        names = self._fitted.names
-        if names and renamed:
-            names = names.renamed(*renamed)
-        for emptied in {one.label for one in old} - {one.label for one in examples}:
-            names = names and names.renamed(emptied, None)
-        bare = {*(names.words if names else ())} - {one.label for one in examples}
-        check_counts([*bare, *(one.label for one in examples)], min(2, len(self.classes)))
-        return self._relearn(
-            examples, self._fitted.features[kept], like=dataclasses.replace(self._fitted, names=names)
-        )
 
-    def _relearn(
-        self,
-        examples: Sequence[Example],
-        features: np.ndarray,
-        embedded: int = 0,
-        listed: Sequence[Labelled] = (),
-        like: "Fitted | None" = None,
-    ) -> "Classifier":
-        fitted = (like or self._fitted).relearn(examples, features, embedded)
-        fitted.report.update(report_on_splits(fitted, listed))
-        self._fitted = fitted
-        return self
+def example_pictures(classifier: Classifier) -> list[ExamplePicture]:
+    """Where each example's picture may be found."""
+    examples = classifier.example_set
+    pairs = zip(examples.names, examples.digests, strict=True)
+    return [ExamplePicture(name, digest, classifier.encoder.framing) for name, digest in pairs]
+
+
+def evidence_map(classifier: Classifier, pixels: np.ndarray, class_number: int) -> np.ndarray:
+    """For each place of a framed picture, `[rows, columns]`, how far it speaks for a class."""
+    return evidence(classifier.encoder, classifier.head, pixels, class_number)
+
+
+def _labels_to_count(examples: ExampleSet, options: FitOptions) -> list[str]:
+    """A label for each example, and one for each class that has none."""
+    return [*examples.labels, *(set(options.named_classes) - set(examples.labels))]

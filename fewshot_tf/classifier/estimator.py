@@ -3,20 +3,20 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fewshot_tf.classifier.classifier import Classifier, Place
-from fewshot_tf.classifier.inputs import is_path
-from fewshot_tf.classifier.labels import label_texts
-from fewshot_tf.classifier.names import Names
-from fewshot_tf.classifier.prediction import shown_labels
-from fewshot_tf.classifier.settings import AUTO
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE
+from fewshot_tf.classifier.data.labels import label_texts, shown_labels
+from fewshot_tf.classifier.data.pictures import is_path
+from fewshot_tf.classifier.features.names import Names
+from fewshot_tf.classifier.features.source import DEFAULT_BACKBONE
+from fewshot_tf.classifier.head.heads import AUTO
 from pipelines.errors import UserError
 
 
-class FewShotClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+class FewShotClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
     """A scikit-learn estimator whose `X` is a list, a column or a stack of pictures.
 
     It works in `Pipeline`, `cross_val_score` and `GridSearchCV`. Features are cached, so folds and
@@ -56,17 +56,27 @@ class FewShotClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         finetune: bool = False,
         precision: str = "auto",
     ) -> None:
-        self.backbone, self.init, self.size, self.crop = backbone, init, size, crop
-        self.head, self.skip_unreadable = head, skip_unreadable
-        self.names, self.tiles, self.finetune, self.precision = names, tiles, finetune, precision
+        self.backbone = backbone
+        self.init = init
+        self.size = size
+        self.crop = crop
+        self.head = head
+        self.skip_unreadable = skip_unreadable
+        self.names = names
+        self.tiles = tiles
+        self.finetune = finetune
+        self.precision = precision
 
     def fit(self, X: Any, y: Any) -> "FewShotClassifier":
         """Learn a label for each picture of `X` from `y`, and return the estimator."""
         labels = column_or_1d(y, warn=True)
+        if all(isinstance(label, float) for label in labels.tolist()):
+            check_classification_targets(labels.astype(float))  # it refuses a continuous `y`
         self.classifier_ = Classifier.fit(_pictures(X), labels, **self.get_params())
         self.classes_ = np.unique(labels)
         names = shown_labels(label_texts(self.classes_, len(self.classes_)))
         self._columns = [names.index(name) for name in self.classifier_.classes]
+        self._n_features_out = self.classifier_.encoder.dim
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -77,9 +87,9 @@ class FewShotClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """`[pictures, classes]`, with the columns in the order of `classes_`."""
         check_is_fitted(self)
-        own = self.classifier_.predict_proba(_pictures(X)).astype(np.float64)
-        probabilities = np.zeros((len(own), len(self.classes_)))
-        probabilities[:, self._columns] = own / own.sum(axis=1, keepdims=True)
+        shares = self.classifier_.predict_proba(_pictures(X)).astype(np.float64)
+        probabilities = np.zeros((len(shares), len(self.classes_)))
+        probabilities[:, self._columns] = shares / shares.sum(axis=1, keepdims=True)
         return probabilities
 
     def transform(self, X: Any) -> np.ndarray:

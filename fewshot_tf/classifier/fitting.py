@@ -1,121 +1,164 @@
-"""`fit` from start to end. It refuses what it can before TensorFlow is imported."""
+"""From labelled pictures to a head: reading, embedding, trying tiles, and fine-tuning.
+
+What can be refused is refused before a backbone is loaded.
+"""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from fewshot_tf.classifier.examples import Example, Labelled, check_counts, read_examples
-from fewshot_tf.classifier.inputs import Named
-from fewshot_tf.classifier.names import ClassNames, Names, given_words
-from fewshot_tf.classifier.source import BackboneSource
+from fewshot_tf.classifier.data.examples import ExampleSet, ReadPictures, read_examples
+from fewshot_tf.classifier.data.labels import LabelledPicture
+from fewshot_tf.classifier.features.encoder import Encoder
+from fewshot_tf.classifier.features.source import BackboneSource
+from fewshot_tf.classifier.head.heads import Head, LinearHead
+from fewshot_tf.classifier.head.options import FitOptions
+from fewshot_tf.classifier.head.report import FitReport
 from pipelines.errors import UserError
-from pipelines.framing import WholeFraming
+from pipelines.framing import Framing, WholeFraming
+from pipelines.pictures import picture_size
 from pipelines.progress import log
 
-if TYPE_CHECKING:
-    from fewshot_tf.classifier.encoder import Encoder
-    from fewshot_tf.classifier.fitted import Fitted
-
 # Tiles take five to ten times as long, so they are tried only on few examples that leave room to gain.
-MOST_TO_TRY_TILES, ACCURACY_TO_TRY_TILES, LEAST_MISTAKES_SPARED = 150, 85, 3
-MOST_VIEWS_WITH_PATCHES, LEAST_SHARE_CUT = 1000, 0.02
+MOST_TO_TRY_TILES = 150
+ACCURACY_TO_TRY_TILES = 0.85
+LEAST_MISTAKES_SPARED = 3
+MOST_VIEWS_WITH_PATCHES = 1000
+LEAST_SHARE_CUT = 0.02
 
 
-def fit_to_names(source: BackboneSource, names: Names, head: str) -> "Fitted":
-    class_names = _class_names(source, names, None)
-    if not (class_names and class_names.words):
-        raise UserError("There is nothing to learn from. Give examples, `names`, or both.")
-    check_counts(list(class_names.words), least=2)
+class ClassifierParts(NamedTuple):
+    """The arguments of `Classifier`."""
 
-    from fewshot_tf.classifier.encoder import Encoder
-    from fewshot_tf.classifier.fitted import Fitted
-
-    encoder = Encoder.of(source)
-    class_names = class_names.read(class_names.words, encoder)
-    return Fitted.learn(encoder, [], encoder.embed_all([]), head, 0, names=class_names)
+    encoder: Encoder
+    example_set: ExampleSet
+    head: Head
+    options: FitOptions
+    report: FitReport
 
 
-def fit_to_examples(
+def fit_examples(
+    encoder: Encoder, examples: ExampleSet, options: FitOptions, may_download: bool = True
+) -> ClassifierParts:
+    """Fit a head to examples that are embedded. Reading new names may need the text tower's files."""
+    from fewshot_tf.classifier.head.fit import fit_head  # it imports SciPy, which predicting does not need
+
+    examples = examples.in_order()
+    options = options.with_names_read(examples, encoder, may_download)
+    head, report = fit_head(examples, encoder.layout, options)
+    return ClassifierParts(encoder, examples, head, options, report)
+
+
+def fit_pictures(
     source: BackboneSource,
-    listed: Sequence[Labelled],
-    head: str,
-    names: Names,
-    skip_unreadable: bool,
-    may_tile: bool,
-    finetune: bool,
-) -> "Fitted":
-    classes = sorted({one.label for one in listed})
-    if len(classes) == 1:
-        if finetune:
-            raise UserError("Fine-tuning needs at least two classes. Drop `finetune`.")
-        source = (may_tile and source.finer()) or source
-        source = source._replace(
-            patches=len(listed) * source.grid[0] * source.grid[1] <= MOST_VIEWS_WITH_PATCHES
-        )
-    if finetune and not any(tower.checkpoint and tower.checkpoint.config for tower in source.towers):
-        raise UserError(f"`finetune` trains a DINOv2, SigLIP or ViT, and {source.name} is none. Drop it.")
-    class_names = _class_names(source, names, classes)
-    read = _read(listed, source, skip_unreadable)
-
-    from fewshot_tf.classifier.encoder import Encoder
-
-    encoder = Encoder.of(source)
-    if class_names and len(classes) > 1:
-        class_names = class_names.read(classes, encoder)
-    fitted, advice = _learnt(encoder, read, head, class_names), []
-    accuracy = fitted.report["accuracy"]
-    if may_tile and (finer := source.finer()) and accuracy is not None and accuracy < ACCURACY_TO_TRY_TILES:
-        if len(read) > MOST_TO_TRY_TILES:
-            advice.append(
-                f"The pictures have more detail than was read. If it matters, try `tiles={min(finer.grid)}`."
-            )
-        else:
-            log.info("Trying %d × %d tiles, in case small details matter; `tiles=1` skips this.", *finer.grid)
-            finer_read = _read([Labelled(one.label, named) for one, named in read], finer, skip_unreadable)
-            tiled = _learnt(encoder.reframed(finer), finer_read, head, class_names)
-            spared = (tiled.report["accuracy"] - accuracy) / 100 * fitted.report["held_out"]
-            if spared >= max(
-                LEAST_MISTAKES_SPARED - 0.1, (1 - accuracy / 100) * fitted.report["held_out"] / 4
-            ):
-                fitted, read, source = tiled, finer_read, finer
+    listed: Sequence[LabelledPicture],
+    options: FitOptions,
+    *,
+    encoder: Encoder | None = None,
+    skip_unreadable: bool = False,
+    try_tiles: bool = True,
+    finetune: bool = False,
+) -> ClassifierParts:
+    """Learn all of `listed`. An `encoder` of the same source spares loading its backbones again."""
+    is_one_class = len({*options.named_classes, *(labelled.label for labelled in listed)}) == 1
     if finetune:
-        from fewshot_tf.classifier.finetuning import finetuned
+        _check_can_finetune(source, is_one_class)
+    if source.crop is not None:
+        warn_if_not_cropped(listed, source.framing)
+    given_source = source
+    if is_one_class:
+        source = (try_tiles and source.finer()) or source
+        views = len(listed) * source.grid[0] * source.grid[1]
+        source = source._replace(patches=views <= MOST_VIEWS_WITH_PATCHES)
+    read = read_examples(listed, source.framing, skip_unreadable, options.named_classes)
+    if encoder is None or source is not given_source:
+        encoder = Encoder.of(source, like=encoder)
+    parts = _fit_read(encoder, read, options)
 
-        fitted = finetuned(fitted, [named for _, named in read])
-    fitted.report["warnings"] += advice + _cut_off(source)
-    return fitted
-
-
-def _class_names(source: BackboneSource, names: Names, classes: Sequence[str] | None) -> ClassNames | None:
-    words, checkpoint = given_words(names, classes), source.text_checkpoint
-    if words and not checkpoint:
-        raise UserError(f"{source.name} reads no text. Drop `names`, or add siglip2-base to `backbone`.")
-    if words and checkpoint:
-        checkpoint.tokenizer()
-    return ClassNames(checkpoint, words, {}) if checkpoint and names is not False else None
-
-
-def _read(
-    listed: Sequence[Labelled], source: BackboneSource, skip_unreadable: bool
-) -> list[tuple[Example, Named]]:
-    """In the classifier's own order, so that the features need no second copy."""
-    read = read_examples(listed, source.framing, skip_unreadable)
-    return sorted(read, key=lambda pair: (pair[0].label, pair[0].digest))
-
-
-def _learnt(
-    encoder: "Encoder", read: Sequence[tuple[Example, Named]], head: str, names: ClassNames | None
-) -> "Fitted":
-    from fewshot_tf.classifier.fitted import Fitted
-
-    features, embedded = encoder.embed_examples(read)
-    return Fitted.learn(encoder, [example for example, _ in read], features, head, embedded, names=names)
+    warnings = []
+    finer = source.finer() if try_tiles and _has_room_to_gain(parts.head) else None
+    if finer and len(read.listed) > MOST_TO_TRY_TILES:
+        warnings.append(
+            f"The pictures have more detail than was read. If it matters, try `tiles={min(finer.grid)}`."
+        )
+    elif finer:
+        log.info("Trying %d × %d tiles, in case small details matter; `tiles=1` skips this.", *finer.grid)
+        finer_read = read_examples(read.listed, finer.framing, skip_unreadable)
+        tiled = _fit_read(Encoder.of(finer, like=encoder), finer_read, parts.options)
+        if _spares_enough(parts.head, tiled.head):
+            parts, read, source = tiled, finer_read, finer
+    if finetune:
+        parts = _with_finetuning(parts, read)
+    parts.report["warnings"] += warnings + _cut_off_warnings(source)
+    return parts
 
 
-def _cut_off(source: BackboneSource) -> list[str]:
+def warn_if_not_cropped(listed: Sequence[LabelledPicture], framing: Framing) -> None:
+    """A picture of the input's very size is taken as framed, which defeats a crop that the caller chose."""
+    if framing.crop == 1:
+        return
+    count = sum(picture_size(labelled.picture.content) == framing.shape for labelled in listed)
+    if count:
+        log.warning(
+            "`crop` has no effect on %d of the %d examples: a picture that is already %s is taken as "
+            "framed. Crop them yourself, or choose another `size`.",
+            count,
+            len(listed),
+            f"{framing.size} × {framing.size}",
+        )
+
+
+def _check_can_finetune(source: BackboneSource, is_one_class: bool) -> None:
+    if is_one_class:
+        raise UserError("Fine-tuning needs at least two classes. Drop `finetune`.")
+    if not any(tower.checkpoint and tower.checkpoint.config for tower in source.towers):
+        raise UserError(f"`finetune` trains a DINOv2, SigLIP or ViT, and {source.name} is none. Drop it.")
+
+
+def _fit_read(encoder: Encoder, read: ReadPictures, options: FitOptions) -> ClassifierParts:
+    examples, embedded = encoder.embed_examples(read)
+    parts = fit_examples(encoder, examples, options)
+    parts.report["embedded"] = embedded
+    return parts
+
+
+def _has_room_to_gain(head: Head) -> bool:
+    if not isinstance(head, LinearHead) or not len(head.held_out_right):
+        return False
+    return bool(head.held_out_right.mean() < ACCURACY_TO_TRY_TILES)
+
+
+def _spares_enough(whole: Head, tiled: Head) -> bool:
+    """Whether tiles spare a quarter of the held-out mistakes, and at least a few."""
+    assert isinstance(whole, LinearHead) and isinstance(tiled, LinearHead)
+    if not len(tiled.held_out_right):
+        return False
+    count = len(whole.held_out_right)
+    mistakes = count - whole.held_out_right.sum()
+    spared = round(count * (tiled.held_out_right.mean() - whole.held_out_right.mean()))
+    return bool(spared >= max(LEAST_MISTAKES_SPARED, mistakes / 4))
+
+
+def _with_finetuning(frozen: ClassifierParts, read: ReadPictures) -> ClassifierParts:
+    from fewshot_tf.classifier.features.finetuning import finetuned
+
+    encoder, examples, comparison = finetuned(frozen.encoder, frozen.example_set, read, frozen.options)
+    if comparison is None:
+        frozen.report["warnings"].append(
+            "Nothing was fine-tuned, since too few examples could be held out to judge it."
+        )
+        return frozen
+    parts = fit_examples(encoder, examples, frozen.options) if comparison["kept"] else frozen
+    parts.report["embedded"] = frozen.report["embedded"]
+    parts.report["finetune"] = comparison
+    return parts
+
+
+def _cut_off_warnings(source: BackboneSource) -> list[str]:
     framing, size = source.framing, source.typical_size
     if isinstance(framing, WholeFraming) or size in ((0, 0), framing.shape):
         return []
-    if (share := 1 - framing.crop**2 * min(size) / max(size)) < LEAST_SHARE_CUT:
+    share_cut = 1 - framing.crop**2 * min(size) / max(size)
+    if share_cut < LEAST_SHARE_CUT:
         return []
     cause = "The run reads" if source.lone_run else "With a crop, it reads"
-    return [f"{cause} a central square, which cuts off {share:.0%} of a typical example."]
+    return [f"{cause} a central square, which cuts off {share_cut:.0%} of a typical example."]

@@ -1,15 +1,21 @@
-"""The answer for one picture."""
+"""The answer for one picture, and where in the picture it comes from."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from fewshot_tf.classifier.examples import Example
-from fewshot_tf.classifier.familiarity import UNKNOWN
+from fewshot_tf.classifier.data.examples import ExampleSet
+from fewshot_tf.classifier.data.labels import UNKNOWN
+from fewshot_tf.classifier.data.pictures import DecodedPicture, ExamplePicture, PictureInput, read_in_batches
+from fewshot_tf.classifier.features.encoder import Encoder
+from fewshot_tf.classifier.head.heads import Head
 
 RUNNERS_UP = 3
+COVERED_GRID = 4
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,94 @@ class Answer(NamedTuple):
 
     prediction: Prediction
     pixels: np.ndarray | None = None
-    nearest: Example | None = None
+    nearest: ExamplePicture | None = None
     likeliest: int = -1
     """The number of the likeliest class, even for a picture that is called unknown."""
 
 
-def shown_labels(labels: Iterable[str]) -> list[str]:
-    """The labels as answers spell them. A user's class called "unknown" must differ from no class."""
-    labels, own = list(labels), UNKNOWN
-    while own in labels:
-        own += " (class)"
-    return [own if label == UNKNOWN else label for label in labels]
+class Predictor:
+    """Words a head's decisions as answers. `shown` has each label's shown spelling, in the head's order."""
+
+    def __init__(self, encoder: Encoder, head: Head, examples: ExampleSet, shown: dict[str, str]) -> None:
+        self._encoder = encoder
+        self._head = head
+        self._examples = examples
+        self._shown = shown
+        self._classes = list(shown.values())
+        self._threads = ThreadpoolController()
+
+    def answers(self, pictures: Iterable[PictureInput], strictness: float) -> Iterator[Answer]:
+        """In the pictures' order, holding one batch at a time."""
+        for batch in read_in_batches(pictures, self._encoder.framing):
+            answers = self._answer([picture for picture in batch if not picture.fault], strictness)
+            for picture in batch:
+                yield (
+                    Answer(Prediction(picture.name, error=picture.fault)) if picture.fault else next(answers)
+                )
+
+    def _answer(self, pictures: list[DecodedPicture], strictness: float) -> Iterator[Answer]:
+        features = self._encoder.embed_batch(pictures)
+        # NumPy's other threads would go on spinning on the cores that the next batch needs.
+        with self._threads.limit(limits=1, user_api="blas"):
+            decision = self._head.decide(features, strictness)
+            nearest_rows = self._nearest_rows(features)
+        for place, (picture, row) in enumerate(zip(pictures, nearest_rows, strict=True)):
+            probabilities = decision.probabilities[place]
+            likeliest = int(decision.likeliest[place])
+            known = bool(decision.known[place])
+            ranking = np.argsort(-probabilities, kind="stable")
+            others = ranking[1:] if known else ranking
+            nearest = None
+            if row is not None:
+                nearest = ExamplePicture(
+                    self._examples.names[row], self._examples.digests[row], self._encoder.framing
+                )
+            prediction = Prediction(
+                path=picture.name,
+                label=self._classes[likeliest] if known else UNKNOWN,
+                confidence=float(decision.confidences[place]),
+                known=known,
+                familiarity=float(decision.familiarities[place]),
+                runners_up=tuple(
+                    (self._classes[other], float(probabilities[other])) for other in others[:RUNNERS_UP]
+                ),
+                nearest_example=nearest.name if nearest else None,
+                nearest_label=self._shown[self._examples.labels[row]] if nearest else None,
+            )
+            yield Answer(prediction, picture.pixels, nearest, likeliest)
+
+    @functools.cached_property
+    def _example_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The examples' rows, and their squared lengths."""
+        rows = self._head.rows(self._examples.features)
+        return rows, np.vecdot(rows, rows)
+
+    def _nearest_rows(self, features: np.ndarray) -> list[int | None]:
+        if not len(self._examples):
+            return [None] * len(features)
+        example_rows, squares = self._example_rows
+        return np.argmin(squares - 2 * self._head.rows(features) @ example_rows.T, axis=1).tolist()
+
+
+def evidence(encoder: Encoder, head: Head, pixels: np.ndarray, class_number: int) -> np.ndarray:
+    """For each place of a framed picture, `[rows, columns]`, how far it favours a class over the others.
+
+    The head scores each place's own features (class activation maps, Zhou et al., 2016). If the backbone
+    keeps no places, it is what the class loses when the place is covered (Zeiler and Fergus, 2014).
+    """
+
+    def leads(features: np.ndarray) -> np.ndarray:
+        logits = np.log(head.decide(features, 0.0).probabilities.clip(1e-30))
+        return logits[:, class_number] - logits.mean(axis=1)
+
+    local = encoder.local_features(pixels)
+    if local is not None:
+        return leads(local.reshape(-1, local.shape[2])).reshape(local.shape[:2])
+    tops, lefts = (np.linspace(0, side, COVERED_GRID + 1).astype(int) for side in pixels.shape[:2])
+    copies = [pixels]
+    for row, column in np.ndindex(COVERED_GRID, COVERED_GRID):
+        covered = pixels.copy()
+        covered[tops[row] : tops[row + 1], lefts[column] : lefts[column + 1]] = pixels.mean(axis=(0, 1))
+        copies.append(covered)
+    found = leads(encoder.embed(np.stack(copies)))
+    return (found[0] - found[1:]).reshape(COVERED_GRID, COVERED_GRID)

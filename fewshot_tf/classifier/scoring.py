@@ -1,31 +1,46 @@
-"""How a classifier does on labelled pictures that it has not learnt."""
+"""How a classifier does on labelled pictures that it has not learnt. All shares are in per cent."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fewshot_tf.classifier.accuracy import (
+from fewshot_tf.classifier.data.examples import ExampleSet
+from fewshot_tf.classifier.data.labels import LabelledPicture
+from fewshot_tf.classifier.data.pictures import PictureInput, pixel_digest
+from fewshot_tf.classifier.head.accuracy import (
     accuracy_figures,
-    accuracy_of,
     accuracy_warnings,
-    calibration_figures,
-    class_figures,
+    per_cent,
+    share_of,
+    wilson_interval,
 )
-from fewshot_tf.classifier.examples import Labelled, pixel_digest
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS
 from fewshot_tf.classifier.prediction import Answer
 from pipelines.errors import some_of
 from pipelines.progress import progress_bar
 
-if TYPE_CHECKING:
-    from fewshot_tf.classifier.fitted import Fitted
-
 STRANGER = -1
+CONFIDENCE_BINS = 10
+
+
+class Scorable(Protocol):
+    """What scoring needs of a `Classifier`."""
+
+    example_set: ExampleSet
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    @property
+    def class_numbers(self) -> dict[str, int]: ...
+
+    def answers(self, pictures: Iterable[PictureInput], unknown: float | str) -> Iterator[Answer]: ...
 
 
 class Scores(NamedTuple):
-    """For each readable picture. It counts as its likeliest class, even if it would be called unknown."""
+    """An entry for each readable picture. It counts as its likeliest class, even if it is called unknown."""
 
     classes: list[str]
     truth: np.ndarray
@@ -36,79 +51,130 @@ class Scores(NamedTuple):
     warnings: list[str]
 
     def summary(self) -> dict[str, Any] | None:
-        """The accuracies, on the pictures of the classifier's classes; None if there is none."""
-        if not (own := self.truth != STRANGER).any():
+        """The accuracies on the pictures of the classifier's classes. It is None if there are none."""
+        belongs = self.truth != STRANGER
+        if not belongs.any():
             return None
-        return {
-            **accuracy_figures(self.truth[own], self.predicted[own], self.classes),
-            "pictures": int(own.sum()),
-        }
+        figures = accuracy_figures(self.truth[belongs], self.predicted[belongs], self.classes)
+        return {**figures, "pictures": int(belongs.sum())}
 
     def details(self) -> dict[str, Any]:
-        own = self.truth != STRANGER
-        truth, predicted = self.truth[own], self.predicted[own]
+        """The figures of each class, the confusion matrix, the calibration, and the shares called unknown."""
+        belongs = self.truth != STRANGER
+        truth, predicted = self.truth[belongs], self.predicted[belongs]
         return {
             "classes": self.classes,
-            **class_figures(truth, predicted, self.classes),
-            "calibration": calibration_figures(self.confidences[own], truth == predicted),
-            "called_unknown": {"own": _share(~self.known[own]), "others": _share(~self.known[~own])},
+            **_class_figures(truth, predicted, self.classes),
+            "calibration": _calibration(self.confidences[belongs], truth == predicted),
+            "called_unknown": {"own": _rate(~self.known[belongs]), "others": _rate(~self.known[~belongs])},
         }
-
-
-def pictures_to_score(listed: Sequence[Labelled]) -> list[Labelled]:
-    """The test part where there is one, and otherwise everything."""
-    return [one for one in listed if one.split == "test"] or list(listed)
 
 
 def score_pictures(
-    fitted: "Fitted",
-    tests: Sequence[Labelled],
+    classifier: Scorable,
+    tests: Sequence[LabelledPicture],
     strictness: float = DEFAULT_STRICTNESS,
     on_mistake: Callable[[str, str, Answer], None] | None = None,
 ) -> Scores:
     """`on_mistake` is given the right class, the likeliest one, and the answer."""
-    digests = {example.digest for example in fitted.examples}
-    rows, unreadable, copies = [], [], []
+    classes, class_numbers = classifier.classes, classifier.class_numbers
+    example_digests = set(classifier.example_set.digests)
+    truths, likeliest, predictions, unreadable, copies = [], [], [], [], []
+    answers = classifier.answers((test.picture for test in tests), strictness)
     with progress_bar("Testing", len(tests), "picture") as bar:
-        for one, answer in zip(tests, fitted.answers((one.named for one in tests), strictness), strict=True):
+        for test, answer in zip(tests, answers, strict=True):
             bar.update()
             if answer.pixels is None:
-                unreadable.append(f"{one.named.name} ({answer.prediction.error})")
+                unreadable.append(f"{test.picture.name} ({answer.prediction.error})")
                 continue
-            truth = fitted.class_numbers.get(one.label, STRANGER)
-            rows.append((truth, answer.likeliest, answer.prediction.confidence, answer.prediction.known))
+            truth = class_numbers.get(test.label, STRANGER)
+            truths.append(truth)
+            likeliest.append(answer.likeliest)
+            predictions.append(answer.prediction)
             if on_mistake and truth not in (STRANGER, answer.likeliest):
-                on_mistake(fitted.classes[truth], fitted.classes[answer.likeliest], answer)
-            if pixel_digest(answer.pixels) in digests:
-                copies.append(one.named.name)
-    strangers = [one.label for one in tests if one.label not in fitted.class_numbers]
-    columns = np.array(rows, "i8,i8,f8,?")
-    warnings = _warnings(strangers, unreadable, copies)
-    scores = Scores(fitted.classes, columns["f0"], columns["f1"], columns["f2"], columns["f3"], warnings)
-    if summary := scores.summary():
-        warnings += accuracy_warnings(summary, len(fitted.classes), "test pictures")
+                on_mistake(classes[truth], classes[answer.likeliest], answer)
+            if pixel_digest(answer.pixels) in example_digests:
+                copies.append(test.picture.name)
+    strangers = [test.label for test in tests if test.label not in class_numbers]
+    scores = Scores(
+        classes,
+        truth=np.array(truths, int),
+        predicted=np.array(likeliest, int),
+        confidences=np.array([prediction.confidence for prediction in predictions], float),
+        known=np.array([prediction.known for prediction in predictions], bool),
+        warnings=_warnings(strangers, unreadable, copies),
+    )
+    summary: Any = scores.summary()
+    if summary:
+        scores.warnings.extend(accuracy_warnings(summary, len(classes), "test pictures"))
     return scores
 
 
 def _warnings(strangers: list[str], unreadable: list[str], copies: list[str]) -> list[str]:
-    warnings = []
-    if unseen := sorted({f"'{label}'" for label in strangers}):
-        warnings.append(
+    messages = []
+    if strangers:
+        unseen = sorted({f"'{label}'" for label in strangers})
+        messages.append(
             f"The accuracy leaves out {len(strangers):,} test pictures, of classes that have no example: "
             f"{some_of(unseen, 5)}."
         )
     if unreadable:
-        warnings.append(f"The test leaves out what cannot be read: {some_of(unreadable, 5)}.")
+        messages.append(f"The test leaves out what cannot be read: {some_of(unreadable, 5)}.")
     if copies:
-        warnings.append(
+        messages.append(
             f"{len(copies):,} of the test pictures are copies of examples, which flatters the test "
             f"accuracy: {some_of(copies, 3)}."
         )
-    return warnings
+    return messages
 
 
-def _share(hits: np.ndarray) -> dict[str, Any] | None:
+def _class_figures(truth: np.ndarray, predicted: np.ndarray, classes: list[str]) -> dict[str, Any]:
+    """Each class's precision and recall, which are None without a picture, and the confusion matrix."""
+    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support  # slow to import
+
+    numbers = np.arange(len(classes))
+    # scikit-learn takes few pictures of many classes, or of one, for a mistake.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        confusion = confusion_matrix(truth, predicted, labels=numbers)
+        precisions, recalls, _, supports = precision_recall_fscore_support(truth, predicted, labels=numbers)
+    per_class = {}
+    for number, name in enumerate(classes):
+        taken = int(confusion[:, number].sum())
+        per_class[name] = {
+            "pictures": int(supports[number]),
+            "predicted": taken,
+            **_with_interval("precision", precisions[number], taken),
+            **_with_interval("recall", recalls[number], int(supports[number])),
+        }
+    return {"per_class": per_class, "confusion": confusion.tolist()}
+
+
+def _with_interval(name: str, share: float, count: int) -> dict[str, Any]:
+    if not count:
+        return {name: None, f"{name}_interval": None}
+    interval = [per_cent(limit) for limit in wilson_interval(share * count, count)]
+    return {name: per_cent(share), f"{name}_interval": interval}
+
+
+def _calibration(confidences: np.ndarray, right: np.ndarray) -> dict[str, Any]:
+    """The accuracy in each tenth of confidence, and its mean gap from the confidence (Guo et al., 2017)."""
+    bins = np.minimum((confidences * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
+    return {
+        "error": per_cent(np.abs(np.bincount(bins, confidences - right)).sum() / len(right)),
+        "bins": [
+            {
+                "range": [100 * edge // CONFIDENCE_BINS for edge in (number, number + 1)],
+                "pictures": int(np.sum(bins == number)),
+                "confidence": per_cent(confidences[bins == number].mean()),
+                **share_of(right[bins == number]),
+            }
+            for number in np.unique(bins).tolist()
+        ],
+    }
+
+
+def _rate(hits: np.ndarray) -> dict[str, Any] | None:
     if not len(hits):
         return None
-    figures = accuracy_of(int(hits.sum()), len(hits))
-    return {"share": figures["accuracy"], "interval": figures["interval"], "of": len(hits)}
+    share = share_of(hits)
+    return {"share": share["accuracy"], "interval": share["interval"], "of": len(hits)}

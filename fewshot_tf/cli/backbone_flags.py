@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from fewshot_tf.classifier.source import DEFAULT_BACKBONE, PRECISIONS
+from fewshot_tf.classifier import DEFAULT_BACKBONE, PRECISIONS
 from fewshot_tf.cli.command import Parser, at_least
 from fewshot_tf.cli.import_flag import add_import_flag
 

@@ -5,10 +5,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fewshot_tf.classifier.examples import list_examples
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, strictness_of
-from fewshot_tf.classifier.folder import JOURNAL_FILE, is_classifier, load_fitted, read_description
-from fewshot_tf.classifier.scoring import pictures_to_score, score_pictures
+from fewshot_tf.classifier import (
+    DEFAULT_STRICTNESS,
+    JOURNAL_FILE,
+    Classifier,
+    is_classifier,
+    list_examples,
+    pictures_to_score,
+    read_description,
+    score_pictures,
+    strictness_of,
+)
 from fewshot_tf.cli.command import Parser
 from fewshot_tf.cli.outputs import Output, check_outputs, user_path
 from fewshot_tf.cli.terminal import printable
@@ -46,15 +53,15 @@ def evaluate_classifier(arguments: argparse.Namespace, parser: Parser) -> None:
     listed = list_examples(arguments.data, None)
     if len(tests := pictures_to_score(listed)) < len(listed):
         log.info("Scoring the test part: %d of the %d pictures.", len(tests), len(listed))
-    inputs = [user_path(arguments.data), *(one.named.picture for one in listed)]
+    inputs = [user_path(arguments.data), *(one.picture.content for one in listed)]
     check_outputs([Output("--html", arguments.html, TEST_PAGE)], arguments.overwrite, inputs)
-    fitted, page = load_fitted(model), MistakesPage()
-    if not (labels := {one.label for one in tests}) & set(fitted.class_numbers):
+    classifier, page = Classifier.load(model), MistakesPage()
+    if not (labels := {one.label for one in tests}) & set(classifier.class_numbers):
         raise UserError(
             f"{arguments.data} has the classes {some_of(sorted(labels), 5)}, and the classifier has "
-            f"{some_of(fitted.classes, 5)}. Give the test's classes the classifier's names."
+            f"{some_of(classifier.classes, 5)}. Give the test's classes the classifier's names."
         )
-    scores = score_pictures(fitted, tests, strictness, page.add if arguments.html else None)
+    scores = score_pictures(classifier, tests, strictness, page.add if arguments.html else None)
     if not (summary := scores.summary()):
         raise UserError(
             f"No picture of the classifier's classes could be read. Check those in {arguments.data}."

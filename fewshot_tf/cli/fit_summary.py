@@ -1,9 +1,11 @@
 """A classifier's report, in words."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fewshot_tf.classifier import FitReport
 from fewshot_tf.cli.terminal import printable
 
 HEADS = {
@@ -19,11 +21,14 @@ REASONS = {
     "mislabelled": "mislabelled? it looks like {looks_like}",
     "unrepresentative": "unrepresentative: unlike the rest of {label}",
 }
-WEAKEST_SHOWN, CONFUSIONS_SHOWN, FLAGGED_SHOWN = 5, 5, 100
-BLOCKS_SHOWN, NAMES_THAT_HELP = 3, 0.15
+WEAKEST_SHOWN = 5
+CONFUSIONS_SHOWN = 5
+FLAGGED_SHOWN = 100
+BLOCKS_SHOWN = 3
+WEIGHT_OF_NAMES_THAT_HELP = 0.15
 
 
-def fit_summary(report: dict[str, Any], out: Path) -> str:
+def fit_summary(report: FitReport, out: Path) -> str:
     attention = " with its attention block" if report["attention"] else ""
     tiles = ", whole and in {} × {} tiles".format(*report["tiles"]) if max(report["tiles"]) > 1 else ""
     lines = [
@@ -36,7 +41,7 @@ def fit_summary(report: dict[str, Any], out: Path) -> str:
         *(f"Warning: {warning}" for warning in report["warnings"]),
         *_weakest(report, "Weakest classes:"),
         *_weakest(report["test"], "Weakest classes in the test part:"),
-        *_confusions(report["confused"]),
+        *_confusions(report),
         *_flagged(report),
         "",
         f"Saved. Label pictures with: fewshot-tf predict {shlex.quote(str(out))} PICTURES",
@@ -44,27 +49,27 @@ def fit_summary(report: dict[str, Any], out: Path) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _choices(report: dict[str, Any]) -> list[str]:
+def _choices(report: FitReport) -> list[str]:
     """What the examples chose."""
     lines = []
-    if len(blocks := list(report.get("blocks", {}).items())) > 1:
+    blocks = [f"{name} ({weight:.0%})" for name, weight in report["blocks"].items()]
+    if len(blocks) > 1:
+        lines.append("Counting most: " + "; ".join(blocks[:BLOCKS_SHOWN]))
+    if report["name_weight"] is not None:
+        helps = report["name_weight"] >= WEIGHT_OF_NAMES_THAT_HELP
         lines.append(
-            "Counting most: " + "; ".join(f"{name} ({weight:.0%})" for name, weight in blocks[:BLOCKS_SHOWN])
+            "Class names: " + ("they help" if helps else "the examples give them little or no weight")
         )
-    if (weight := report.get("name_weight")) is not None:
+    if "finetune" in report:
+        tuning = report["finetune"]
         lines.append(
-            "Class names: "
-            + ("they help" if weight >= NAMES_THAT_HELP else "the examples give them little or no weight")
+            f"Fine-tuning: {'kept' if tuning['kept'] else 'dropped'} ({tuning['before']:.1f}% before and "
+            f"{tuning['after']:.1f}% after, on {tuning['held_out']:,} held-out examples)"
         )
-    if tuning := report.get("finetune"):
-        figures = "{before:.1f}% before and {after:.1f}% after, on {held_out:,} held-out examples".format(
-            **tuning
-        )
-        lines.append(f"Fine-tuning: {'kept' if tuning['kept'] else 'dropped'} ({figures})")
     return lines
 
 
-def _estimate(report: dict[str, Any]) -> list[str]:
+def _estimate(report: FitReport) -> list[str]:
     robust = ", with doubted examples counting for less" if report["head"]["robust"] else ""
     head = f"Head: {HEADS[report['head']['name']]}{robust}"
     if report["accuracy"] is None:
@@ -96,30 +101,32 @@ def _test(test: dict[str, Any] | None) -> list[str]:
     ]
 
 
-def _weakest(figures: dict[str, Any] | None, title: str) -> list[str]:
-    rows = [
-        f"  {one['class']}: "
-        + _share(one, "{right} of {of} right".format(**one))
-        + f", taken for {one['taken_for']}"
-        for one in (figures["weakest"] if figures else [])[:WEAKEST_SHOWN]
-    ]
+def _weakest(figures: Mapping[str, Any] | None, title: str) -> list[str]:
+    rows = []
+    for weak in figures["weakest"][:WEAKEST_SHOWN] if figures else []:
+        share = _share(weak, f"{weak['right']} of {weak['of']} right")
+        rows.append(f"  {weak['class']}: {share}, taken for {weak['taken_for']}")
     return ["", title, *rows] if rows else []
 
 
-def _share(figures: dict[str, Any], basis: str, kind: str = "") -> str:
+def _share(figures: Mapping[str, Any], basis: str, kind: str = "") -> str:
     low, high = figures[f"{kind}interval"]
     return f"{figures[f'{kind}accuracy']:.1f}% (95% interval {low:.1f} to {high:.1f}, {basis})"
 
 
-def _confusions(confused: list[dict[str, Any]]) -> list[str]:
+def _confusions(report: FitReport) -> list[str]:
     rows = [
-        f"  {' and '.join(pair['classes'])}: {pair['mistakes']} of {pair['of']} examples" for pair in confused
+        f"  {' and '.join(pair['classes'])}: {pair['mistakes']} of {pair['of']} examples"
+        for pair in report["confused"]
     ]
     return ["", "Classes most often confused:", *rows[:CONFUSIONS_SHOWN]] if rows else []
 
 
-def _flagged(report: dict[str, Any]) -> list[str]:
-    rows = [f"  {one['path']}: {REASONS[one['reason']].format(**one)}" for one in report["flagged"]]
+def _flagged(report: FitReport) -> list[str]:
+    rows = [
+        f"  {example['path']}: {REASONS[example['reason']].format(**example)}"
+        for example in report["flagged"]
+    ]
     if not rows:
         return [] if report["accuracy"] is None else ["", "No example looks mislabelled or unrepresentative."]
     rest = [f"  and {len(rows) - FLAGGED_SHOWN:,} more, which --json lists"] if rows[FLAGGED_SHOWN:] else []

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fewshot_tf.classifier.familiarity import UNKNOWN
-from fewshot_tf.classifier.prediction import Answer
+from fewshot_tf.classifier import UNKNOWN, Answer
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.reports.classifier.prediction_table import prediction_table
 from fewshot_tf.reports.classifier.sorted_copies import sorting_into

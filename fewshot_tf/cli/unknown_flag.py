@@ -1,6 +1,6 @@
 """`--unknown`, which `predict` and `export` share."""
 
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
+from fewshot_tf.classifier import DEFAULT_STRICTNESS
 from fewshot_tf.cli.command import Parser
 
 

@@ -1,12 +1,17 @@
 """A classifier or a run, opened to be exported or served. Checking one imports no TensorFlow."""
 
-import functools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS, UNKNOWN
-from fewshot_tf.classifier.folder import is_classifier, load_fitted
+from fewshot_tf.classifier import (
+    DEFAULT_STRICTNESS,
+    UNKNOWN,
+    Classifier,
+    Decision,
+    example_pictures,
+    is_classifier,
+)
 from fewshot_tf.runs.folder import Run, RunFolder
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -14,13 +19,14 @@ from pipelines.progress import log
 if TYPE_CHECKING:
     import tensorflow as tf
 
-    from fewshot_tf.classifier.fitted import Fitted
     from fewshot_tf.methods.model import FewShotModel
+
+MOST_THUMBNAILS = 32
 
 
 class Exportable(NamedTuple):
     model: "FewShotModel"
-    classifier: "Fitted | None" = None
+    classifier: Classifier | None = None
     strictness: float = DEFAULT_STRICTNESS
 
     def write_saved_model(self, folder: Path, for_this_machine: bool = False) -> None:
@@ -32,10 +38,9 @@ class Exportable(NamedTuple):
                 "This model has a weight for each place, so `episode` takes only its trained size: %s.",
                 counts,
             )
-        fitted = self.classifier
-        classify = functools.partial(fitted.served, strictness=self.strictness) if fitted else None
-        precision = fitted.encoder.precision if fitted and for_this_machine else "float32"
-        write_saved_model(self.model, folder, classify, precision)
+        classifier = self.classifier
+        precision = classifier.encoder.backend.precision if classifier and for_this_machine else "float32"
+        write_saved_model(self.model, folder, self._served_outputs if classifier else None, precision)
 
     @property
     def classes(self) -> list[str] | None:
@@ -43,24 +48,47 @@ class Exportable(NamedTuple):
 
     @property
     def thumbnails(self) -> list[bytes]:
-        examples = self.classifier.examples if self.classifier else []
-        return [example.thumbnail for example in examples if example.thumbnail]
+        """Those of some examples, as far as this machine has them."""
+        examples = example_pictures(self.classifier) if self.classifier else []
+        thumbnails = [example.thumbnail for example in examples[:: len(examples) // MOST_THUMBNAILS + 1]]
+        return [thumbnail for thumbnail in thumbnails if thumbnail]
 
     @property
     def unknown_rule(self) -> dict[str, Any] | None:
         """A picture gets the `label` if its `output` is `below` a number."""
         if not (self.classifier and self.strictness):
             return None
-        threshold = min(float(self.classifier.rule.spread.threshold(self.strictness)), sys.float_info.max)
+        threshold = min(self.classifier.head.threshold(self.strictness), sys.float_info.max)
         return {"label": UNKNOWN, "output": "familiarity", "below": threshold, "strictness": self.strictness}
 
     def picture_outputs(self, features: "tf.Tensor") -> dict[str, "tf.Tensor"]:
         """What a converted file gives, in order."""
         if not self.classifier:
             return {"embedding": features}
-        decision = self.classifier.decide(features, self.strictness)
+        decision = self._decision(features)
         familiarity = {"familiarity": decision.familiarities} if self.unknown_rule else {}
         return {"probabilities": decision.probabilities, **familiarity}
+
+    def _decision(self, features: "tf.Tensor") -> Decision:
+        import tensorflow as tf
+
+        assert self.classifier
+        return self.classifier.head.decide(features, self.strictness, xp=tf.experimental.numpy)
+
+    def _served_outputs(self, features: "tf.Tensor") -> dict[str, "tf.Tensor"]:
+        """Every output has a row for each picture, so that a server can split a batch among its clients."""
+        import tensorflow as tf
+
+        decision = self._decision(features)
+        classes = tf.constant(self.classes)
+        return {
+            "labels": tf.where(decision.known, tf.gather(classes, decision.likeliest), UNKNOWN),
+            "confidences": decision.confidences,
+            "probabilities": decision.probabilities,
+            "classes": tf.tile(classes[None], [tf.size(decision.known), 1]),
+            "known": decision.known,
+            "familiarities": decision.familiarities,
+        }
 
 
 def is_exportable(folder: Path) -> bool:
@@ -71,8 +99,8 @@ def open_exportable(folder: Path, strictness: float = DEFAULT_STRICTNESS) -> Exp
     if not is_exportable(folder):
         raise UserError(f"{folder} is neither a classifier nor a run. Name the folder of `fit` or `train`.")
     if is_classifier(folder):
-        fitted = load_fitted(folder)
-        return Exportable(fitted.encoder.model, fitted, strictness)
+        classifier = Classifier.load(folder)
+        return Exportable(classifier.encoder.episode_model(), classifier, strictness)
     if Run(folder).config.leaking:
         raise UserError(
             f"{folder} is leaking: it was trained on queries in class order, and would label requests by "

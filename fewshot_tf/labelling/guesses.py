@@ -1,16 +1,13 @@
 """What a classifier makes of a heap's pictures, and the suggestions that follow."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
+from fewshot_tf.classifier import Classifier
 from fewshot_tf.labelling.heap import HeapPicture
 from fewshot_tf.labelling.selection import pick
-
-if TYPE_CHECKING:
-    from fewshot_tf.classifier.fitted import Fitted
 
 
 class Guess(NamedTuple):
@@ -31,16 +28,20 @@ class Guess(NamedTuple):
 Guesses = Mapping[HeapPicture, Guess]
 
 
-def guess(fitted: "Fitted", pictures: Sequence[HeapPicture]) -> dict[HeapPicture, Guess]:
-    if not pictures:
-        return {}
-    shares, familiarities = fitted.decide_many([picture.features for picture in pictures])
-    labels = [fitted.own_classes[number] for number in shares.argmax(axis=1)]
-    # A lone class has no runner-up.
-    runner_up, top = np.partition(np.pad(shares, [(0, 0), (0, 1)]), -2, axis=1)[:, -2:].T
-    known = familiarities >= fitted.rule.spread.threshold(DEFAULT_STRICTNESS)
-    columns = (column.tolist() for column in (top, known, familiarities, top - runner_up))
-    return dict(zip(pictures, map(Guess, labels, *columns), strict=True))
+def guess(classifier: Classifier, pictures: Sequence[HeapPicture]) -> dict[HeapPicture, Guess]:
+    """Those that are not embedded get none."""
+    rows = {picture: picture.features for picture in pictures if picture.features is not None}
+    return dict(zip(rows, guesses_for(classifier, list(rows.values())), strict=True))
+
+
+def guesses_for(classifier: Classifier, features: Sequence[np.ndarray]) -> list[Guess]:
+    decision = classifier.decide(features)
+    padded = np.pad(decision.probabilities, [(0, 0), (0, 1)])  # a lone class has no runner-up
+    runner_up, top = np.partition(padded, -2, axis=1)[:, -2:].T
+    classes = classifier.labels
+    labels = [classes[number] for number in decision.likeliest]
+    columns = [top, decision.known, decision.familiarities, top - runner_up]
+    return [Guess(*values) for values in zip(labels, *(column.tolist() for column in columns), strict=True)]
 
 
 def suggestions(
@@ -52,8 +53,8 @@ def suggestions(
     return [unlabelled[place] for place in places]
 
 
-def reason_for(own: Guess | None) -> str:
+def reason_for(guessed: Guess | None) -> str:
     """Why a picture is suggested."""
-    if own and not own.known:
+    if guessed and not guessed.known:
         return "may be a new class"
-    return "the classifier is unsure" if own and own.margin < 0.5 else "stands for others like it"
+    return "the classifier is unsure" if guessed and guessed.margin < 0.5 else "stands for others like it"

@@ -2,67 +2,96 @@
 
 import hashlib
 import json
+import math
 import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewshot_tf.classifier.examples import pixel_digest
-from fewshot_tf.classifier.inputs import Named, read_in_batches
-from fewshot_tf.classifier.source import QUICK_BACKBONE
+from fewshot_tf.classifier import QUICK_BACKBONE, Encoder, PictureInput, pixel_digest, read_in_batches
+from fewshot_tf.labelling.content import content_digest
 from fewshot_tf.reports.classifier.sorted_copies import is_within
 from pipelines.errors import UserError
+from pipelines.storage import cache_folder
 from pipelines.walk import picture_names, portable
 
-if TYPE_CHECKING:
-    from fewshot_tf.classifier.encoder import Encoder
-
-MOST_PICTURES, BATCH, INDEX_FORMAT = 50_000, 8, 1
+MOST_PICTURES = 50_000
+BATCH = 8
+SAMPLE_SIZE = 500
+INDEX_FORMAT = 2
 LONG_WAIT_SECONDS = 300
+# The share of its weight that a batch's pace keeps with each later batch.
+PACE_MEMORY = 0.7
 
 
 @dataclass(eq=False)
 class HeapPicture:
-    """One state of a file. A file that changes becomes another `HeapPicture`, under the same name."""
+    """One state of a file. A file that changes or moves becomes another `HeapPicture`."""
 
     name: str
     """Relative to the heap, with forward slashes."""
     path: Path
     id: str
-    """A digest of its place, size and time, which is all that a page may ask for it by."""
-    digest: str = ""
+    """A digest of its place, size and times, which is all that a page may ask for it by."""
+    content: str = ""
+    """Its `content_digest`, to which its label belongs."""
+    pixel_digest: str = ""
+    """Of its framed pixels, by which the cache and a classifier know it."""
     features: np.ndarray | None = None
     direction: np.ndarray = None  # type: ignore[assignment]
     """As `Encoder.directions` gives it. It is set before `features`."""
     fault: str | None = None
 
     @property
-    def named(self) -> Named:
-        return Named(str(self.path), self.path)
+    def input(self) -> PictureInput:
+        return PictureInput(str(self.path), self.path)
 
     @property
     def is_waiting(self) -> bool:
         return self.features is None and not self.fault
 
+    def has_changed(self) -> bool:
+        """Whether its file has gone, or is another by now."""
+        return _file_id(os.path.abspath(self.path)) != self.id
+
 
 class Heap:
-    """One thread scans and embeds. Others may read, since `pictures` is replaced and never changed."""
+    """One thread scans and embeds. Others may read, since `pictures` is replaced and never changed.
 
-    def __init__(self, folder: Path, leave_out: Path | None = None) -> None:
+    Args:
+        folder: where the pictures are.
+        leave_out: a folder that may lie within it, and whose pictures do not count.
+        scan_seconds: how long a scan may read new files. The rest join with later scans, so that a slow
+            camera card does not hold up the page.
+    """
+
+    def __init__(self, folder: Path, leave_out: Path | None = None, scan_seconds: float = math.inf) -> None:
         if not folder.is_dir():
             raise UserError(f"{folder} is no folder. Name a folder of pictures.")
-        self.folder, self._leave_out = folder, leave_out
+        self.folder = folder
+        self.names: list[str] = []
+        """Of all its picture files."""
         self.pictures: dict[str, HeapPicture] = {}
-        """By id, in the order of their names."""
-        self._seconds, self._timed = 0.0, 0.0
+        """Those that have been read, by id, in the order of their names."""
+        self.unread = 0
+        self._leave_out = leave_out
+        self._scan_seconds = scan_seconds
+        self._contents = _Index(folder, "contents")
+        self._recent_seconds = 0.0
+        self._recent_pictures = 0.0
         self.scan(quiet=False)
-        if not self.pictures:
+        if not self.names:
             raise UserError(f"There are no pictures in {folder}. Name another folder.")
+
+    @property
+    def sample(self) -> list[PictureInput]:
+        """Enough pictures to settle the tiles, and the range of values in pictures of over 8 bits."""
+        paths = [self.folder / name for name in sorted(self.names, key=_shuffled_name)[:SAMPLE_SIZE]]
+        return [PictureInput(str(path), path) for path in paths]
 
     @property
     def embedded(self) -> list[HeapPicture]:
@@ -71,68 +100,122 @@ class Heap:
     @property
     def waiting(self) -> list[HeapPicture]:
         """Shuffled by their names, so that the first to be embedded are a fair sample."""
-        return sorted((one for one in self.pictures.values() if one.is_waiting), key=shuffled)
+        return sorted((picture for picture in self.pictures.values() if picture.is_waiting), key=shuffled)
+
+    @property
+    def is_embedding(self) -> bool:
+        return self.unread > 0 or any(picture.is_waiting for picture in self.pictures.values())
 
     def scan(self, quiet: bool = True) -> bool:
         """Look at the folder again, and say whether anything has changed."""
-        names, root = picture_names(self.folder, quiet=quiet), os.path.abspath(self.folder)
+        self.names = self._list(quiet)
+        root = os.path.abspath(self.folder)
+        names = {_file_id(os.path.join(root, name)): name for name in self.names}
+        if names.keys() == self.pictures.keys() and not self.unread:
+            return False
+        new = [
+            HeapPicture(name, self.folder / name, id) for id, name in names.items() if id not in self.pictures
+        ]
+        self._read_contents(sorted(new, key=shuffled))
+        known = self.pictures | {picture.id: picture for picture in new if picture.content}
+        self.pictures = {id: known[id] for id in names if id in known}
+        self.unread = len(names) - len(self.pictures)
+        return True
+
+    def recall(self, encoder: Encoder) -> None:
+        """Take from the cache the features of files that are as they were, without decoding them."""
+        # Pixels, and so their digests, depend on the framing.
+        self._pixel_digests = _Index(self.folder, repr(encoder.framing))
+        for picture in self.waiting:
+            if digest := self._pixel_digests.entries.get(picture.id):
+                features, lacking = encoder.recall([digest])
+                if not lacking:
+                    _settle([picture], [digest], features, encoder)
+
+    def embed(self, encoder: Encoder, pictures: Sequence[HeapPicture]) -> None:
+        """After `recall`. A picture whose file has changed stays waiting, until a scan drops it."""
+        started = time.monotonic()
+        batches = read_in_batches((picture.input for picture in pictures), encoder.framing)
+        readable = {}
+        digests = []
+        for picture, decoded in zip(
+            pictures, [decoded for batch in batches for decoded in batch], strict=True
+        ):
+            if picture.has_changed():
+                continue
+            picture.fault = decoded.fault
+            if decoded.pixels is not None:
+                readable[picture] = decoded
+                digests.append(pixel_digest(decoded.pixels))
+        if not readable:
+            return
+        _settle(list(readable), digests, encoder.embed_batch(list(readable.values())), encoder)
+        self._pixel_digests.add({picture.id: picture.pixel_digest for picture in readable})
+        self._recent_seconds = PACE_MEMORY * self._recent_seconds + time.monotonic() - started
+        self._recent_pictures = PACE_MEMORY * self._recent_pictures + len(readable)
+
+    def seconds_for(self, count: int) -> float | None:
+        """To embed so many at the recent pace; None until the first, slow batches have faded."""
+        if self._recent_pictures < 2 * BATCH:
+            return None
+        return count * self._recent_seconds / self._recent_pictures
+
+    def _list(self, quiet: bool) -> list[str]:
+        names = picture_names(self.folder, quiet=quiet)
         if self._leave_out and is_within(self._leave_out, self.folder):
-            copies = Path(os.path.relpath(self._leave_out, root)).as_posix() + "/"
-            names = [name for name in names if not name.startswith(copies)]
+            copies = Path(os.path.abspath(self._leave_out)).relative_to(os.path.abspath(self.folder))
+            names = [name for name in names if not name.startswith(f"{copies.as_posix()}/")]
         if len(names) > MOST_PICTURES:
             raise UserError(
                 f"{self.folder} has {len(names):,} pictures, and the limit is {MOST_PICTURES:,}. Label a "
                 "part of them, and give the rest to `predict`."
             )
-        ids = {_file_id(os.path.join(root, name)): name for name in names}
-        if ids.keys() == self.pictures.keys():
-            return False
-        old = self.pictures
-        self.pictures = {
-            id: old.get(id) or HeapPicture(name, self.folder / name, id) for id, name in ids.items()
-        }
-        return True
+        return names
 
-    def recall(self, encoder: "Encoder") -> None:
-        """Take from the cache the features of files that are as they were, without decoding them."""
-        digests = {}
-        with suppress(OSError), self._index(encoder).open("rb") as lines:
+    def _read_contents(self, pictures: list[HeapPicture]) -> None:
+        deadline = time.monotonic() + self._scan_seconds
+        read = {}
+        for picture in pictures:
+            picture.content = self._contents.entries.get(picture.id, "")
+            if picture.content or (read and time.monotonic() > deadline):
+                continue
+            try:
+                picture.content = read[picture.id] = content_digest(picture.path)
+            except OSError as error:
+                picture.content = picture.id
+                picture.fault = str(error.strerror).lower()
+        self._contents.add(read)
+
+
+class _Index:
+    """Something slow to find out about each file of a folder, kept in the cache by the file's id."""
+
+    def __init__(self, folder: Path, subject: str) -> None:
+        key = hashlib.sha256(os.fsencode(f"{INDEX_FORMAT} {os.path.abspath(folder)} {subject}")).hexdigest()
+        self._path = cache_folder("heaps") / f"{key[:16]}.jsonl"
+        self.entries: dict[str, str] = {}
+        with suppress(OSError), self._path.open("rb") as lines:
             for line in lines:
                 with suppress(ValueError):  # it was cut short
-                    digests.update(json.loads(line))
-        for picture in self.waiting:
-            if picture.id in digests:
-                features, lacking = encoder.recall([digests[picture.id]])
-                if not lacking:
-                    _settle([picture], [digests[picture.id]], features, encoder)
+                    self.entries.update(json.loads(line))
 
-    def embed(self, encoder: "Encoder", pictures: Sequence[HeapPicture]) -> None:
-        started = time.monotonic()
-        batches = read_in_batches((picture.named for picture in pictures), encoder.framing)
-        reads = dict(zip(pictures, (read for batch in batches for read in batch), strict=True))
-        for picture, read in reads.items():
-            picture.fault = read.fault
-        if not (readable := {picture: read for picture, read in reads.items() if read.pixels is not None}):
+    def add(self, entries: dict[str, str]) -> None:
+        if not entries:
             return
-        digests = [pixel_digest(read.pixels) for read in readable.values()]  # type: ignore[arg-type]
-        _settle([*readable], digests, encoder.embed_batch([*readable.values()]), encoder)
-        with suppress(OSError), self._index(encoder).open("a") as index:
-            index.write("\n" + json.dumps({picture.id: picture.digest for picture in readable}))
-        self._seconds = 0.7 * self._seconds + time.monotonic() - started
-        self._timed = 0.7 * self._timed + len(readable)
-
-    def seconds_for(self, count: int) -> float | None:
-        """To embed so many at the recent pace; None until the first, slow batches have faded."""
-        return count * self._seconds / self._timed if self._timed >= 2 * BATCH else None
-
-    def _index(self, encoder: "Encoder") -> Path:
-        place = hashlib.sha256(os.fsencode(os.path.abspath(self.folder))).hexdigest()[:16]
-        return encoder.cache.folder / f"heap-{INDEX_FORMAT}-{place}.jsonl"
+        self.entries.update(entries)
+        with suppress(OSError):  # without a cache, the next start is only slower
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a") as file:
+                file.write("\n" + json.dumps(entries))
 
 
 def shuffled(picture: HeapPicture) -> bytes:
     """A sorting key that is the same on every machine."""
-    return hashlib.md5(portable(picture.name).encode(), usedforsecurity=False).digest()
+    return _shuffled_name(picture.name)
+
+
+def _shuffled_name(name: str) -> bytes:
+    return hashlib.md5(portable(name).encode(), usedforsecurity=False).digest()
 
 
 def quicker_way(seconds: float | None, backbone: str) -> str | None:
@@ -145,20 +228,19 @@ def quicker_way(seconds: float | None, backbone: str) -> str | None:
     )
 
 
-def _settle(
-    pictures: list[HeapPicture], digests: list[str], features: np.ndarray, encoder: "Encoder"
-) -> None:
-    for picture, digest, row, direction in zip(
-        pictures, digests, features, encoder.directions(features), strict=True
-    ):
-        picture.digest, picture.direction = digest, direction
+def _settle(pictures: list[HeapPicture], digests: list[str], features: np.ndarray, encoder: Encoder) -> None:
+    directions = encoder.directions(features)
+    for picture, digest, row, direction in zip(pictures, digests, features, directions, strict=True):
+        picture.pixel_digest = digest
+        picture.direction = direction
         picture.features = row
 
 
 def _file_id(path: str) -> str:
+    """A copy can be given another file's size and modification time, but not its change time."""
     try:
         status = os.stat(path)
-        state = f"{status.st_size} {status.st_mtime_ns}"
+        state = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     except OSError:  # a broken link, which reading will report
         state = ""
     return hashlib.sha256(os.fsencode(f"{path} {state}")).hexdigest()[:20]

@@ -8,7 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from fewshot_tf.labelling.heap import HeapPicture, shuffled
 
-LANDMARKS, DIMENSIONS, NEIGHBOURS, REDRAW_GROWTH, ROWS_AT_ONCE = 800, 48, 4, 1.3, 2_000
+LANDMARKS = 800
+DIMENSIONS = 48
+NEIGHBOURS = 4
+REDRAW_GROWTH = 1.3
+ROWS_AT_ONCE = 2_000
 SHARPNESS = 30.0  # of the neighbours' weights, by their cosines
 
 

@@ -9,22 +9,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-POOL, MOST_PICKS = 1_500, 1_000
-SWAP_ROUNDS, LEAST_DOUBT = 2, 1e-3
+POOL = 1_500
+MOST_PICKS = 1_000
+SWAP_ROUNDS = 2
+LEAST_DOUBT = 1e-3
 
 
 def pick(
     unlabelled: Sequence[np.ndarray], labelled: Sequence[np.ndarray], doubts: np.ndarray, count: int
 ) -> list[int]:
     """Places in `unlabelled`, the most useful first. Rows are of unit length; doubts run from 0 to 1."""
-    if not (count := min(count, len(unlabelled))):
+    count = min(count, len(unlabelled))
+    if not count:
         return []
     places, weights = _pool(doubts + LEAST_DOUBT, max(POOL, 3 * count))
-    centre = np.mean(
-        [*unlabelled[:: 1 + len(unlabelled) // POOL], *labelled[:: 1 + len(unlabelled) // POOL]], 0
-    )
+    stride = 1 + len(unlabelled) // POOL
+    centre = np.mean([*unlabelled[::stride], *labelled[::stride]], axis=0)
     pool = _unit(np.array([unlabelled[place] for place in places], np.float32) - centre)
-    likeness, covered = pool @ pool.T, np.full(len(pool), -1, np.float32)
+    likeness = pool @ pool.T
+    covered = np.full(len(pool), -1, np.float32)
     for start in range(0, len(labelled), POOL):
         others = _unit(np.array(labelled[start : start + POOL], np.float32) - centre)
         covered = np.maximum(covered, (others @ pool.T).max(axis=0))

@@ -3,170 +3,211 @@
 import heapq
 import shlex
 from collections import Counter
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewshot_tf.labelling.guesses import Guess, reason_for, suggestions
+from fewshot_tf.labelling.guesses import Guess, suggestions
 from fewshot_tf.labelling.heap import HeapPicture, shuffled
-from fewshot_tf.labelling.labels import NONE_OF_THEM
+from fewshot_tf.labelling.labels import CONFIRMED, NONE_OF_THEM, Change
+from fewshot_tf.labelling.live_fit import Doubt
 from fewshot_tf.labelling.session import Session
 from pipelines.walk import portable
 
-LIKELIEST_SHOWN, NEAREST_SHOWN = 4, 6
-LISTS = ("all", "guessed", "given", "doubtful", "unfamiliar", "none", "unreadable")
+LIKELIEST_SHOWN = 4
+NEAREST_SHOWN = 6
+LISTS = ("suggested", "all", "lens", "guessed", "given", "doubtful", "unfamiliar", "none", "unreadable")
+
+
+class PictureList(NamedTuple):
+    """The pictures of one view."""
+
+    kind: str
+    label: str | None = None
+    """The class of a "guessed" or "given" list."""
+    among: Sequence[str] = ()
+    """The ids of a "lens" list."""
 
 
 class Snapshot:
     """The session at one moment. A guess or a doubt that the labels have overtaken is left out."""
 
     def __init__(self, session: Session) -> None:
-        self.session, self.version = session, session.version
-        with session.writing:
-            labels = session.journal.labels
-            self.given, self.classes, self.steps = labels.given, labels.classes, labels.steps
-            self.last = {"undo": labels.done[-1:], "redo": labels.undone[-1:]}
-        # Before the fit itself, so that an old fit is never taken for a finished one.
-        self.fitted_steps, self.fitted_pictures = session.fitted_steps, session.fitted_pictures
-        self.fit, self.pictures = session.fit, session.heap.pictures
+        self.session = session
+        self.version = session.version
+        self.labels = session.journal.state()
+        self.is_fitting = session.is_fitting  # before the fit, so that an old one never passes for finished
+        self.fit = session.fit
+        self.pictures = session.heap.pictures
 
     def summary(self) -> dict[str, Any]:
-        session, report = self.session, self.fit.fitted.report if self.fit.fitted else {}
-        counts = Counter(self._place_of(picture) for picture in self.pictures.values())
-        labelled = sum(count for (kind, _), count in counts.items() if kind in ("given", "none"))
-        waiting = sum(picture.is_waiting for picture in self.pictures.values())
-        # While pictures are being embedded, the fit is always a batch behind, and nothing should wait for it.
-        lacks_pictures = not waiting and self.fitted_pictures != len(session.heap.embedded)
+        session = self.session
+        heap = session.heap
+        classifier = self.fit.classifier
+        counts = Counter(self._list_of(picture) for picture in self.pictures.values())
+        waiting = heap.unread + sum(picture.is_waiting for picture in self.pictures.values())
+        absent = self.labels.given.keys() - {picture.content for picture in self.pictures.values()}
         return {
             "version": self.version,
-            "heap": portable(session.heap.folder.resolve().name),
-            "backbone": session.backbone,
-            "pictures": len(self.pictures),
-            "labelled": labelled,
-            "absent": len(self.given) - labelled,
-            "loading": session.encoder is None,
+            "heap": portable(heap.folder.resolve().name),
+            "backbone": session.source.name,
+            "reads_names": session.names is not None,
+            "reading_names": bool(session.fitter and session.fitter.has_unread_names(self.labels)),
+            "named_only": list(classifier.options.named_classes) if classifier else [],
+            "pictures": len(self.pictures) + heap.unread,
+            "labelled": sum(count for (kind, _), count in counts.items() if kind in ("given", "none")),
+            "absent": 0 if heap.unread else len(absent),
+            "loading": session.fitter is None,
             "waiting": waiting,
-            "seconds": session.heap.seconds_for(waiting),
-            "fitting": session.encoder is not None and (self.fitted_steps != self.steps or lacks_pictures),
-            "guessing": bool(report),
-            "accuracy": report.get("accuracy"),
-            "interval": report.get("interval"),
+            "seconds": heap.seconds_for(waiting),
+            "fitting": self.is_fitting,
+            "searching": self.fit.has_outgrown_search,
+            "guessing": classifier is not None,
+            "accuracy": classifier and classifier.report["accuracy"],
+            "interval": classifier and classifier.report["interval"],
             "classes": [
                 {
                     "name": name,
-                    "number": number,
-                    **{kind: counts[kind, name] for kind in ("given", "guessed")},
+                    "number": marks.number,
+                    "key": marks.key,
+                    "given": counts["given", name],
+                    "guessed": counts["guessed", name],
                 }
-                for name, number in self.classes.items()
+                for name, marks in self.labels.classes.items()
             ],
             "counts": {
-                **{kind: counts[kind, None] for kind in ("unfamiliar", "none", "unreadable")},
-                "doubtful": len(self._doubtful()),
                 "all": len(self.pictures),
+                "doubtful": len(self._doubtful()),
+                "unfamiliar": counts["unfamiliar", None],
+                "none": counts["none", None],
+                "unreadable": counts["unreadable", None],
             },
-            **{
-                way: {"title": last[0].title, "number": last[0].number} if last else None
-                for way, last in self.last.items()
-            },
+            "undo": _last_of(self.labels.done),
+            "redo": _last_of(self.labels.undone),
             "finishing": self._finishing(),
         }
 
-    def listed(self, kind: str, label: str | None) -> list[HeapPicture]:
-        """The least sure first, where there are guesses."""
-        if kind in ("all", "doubtful"):
-            return list(self.pictures.values()) if kind == "all" else self._doubtful()
-
-        def sureness(picture: HeapPicture) -> float:
-            if not (own := self._guess(picture)) or (label and own.label != label):
-                return 0.0
-            return own.confidence if kind == "guessed" else own.familiarity
-
-        return sorted(
-            (one for one in self.pictures.values() if self._place_of(one) == (kind, label)), key=sureness
-        )
+    def unseen(self, wanted: PictureList, seen: Collection[str]) -> list[HeapPicture]:
+        """The list's pictures without the `seen` ids. Where there are guesses, the least sure come first."""
+        return [picture for picture in self._listed(wanted) if picture.id not in seen]
 
     def suggested(self, count: int, skipped: Collection[str]) -> list[HeapPicture]:
         """Until enough are embedded, a fair sample fills up. What was skipped counts as covered."""
-        pictures = [picture for picture in self.pictures.values() if not picture.fault]
-        is_open = {one: one.name not in self.given and one.id not in skipped for one in pictures}
-        embedded = [picture for picture in pictures if picture.features is not None]
-        covered = [picture.direction for picture in embedded if not is_open[picture]]
-        picks = suggestions([one for one in embedded if is_open[one]], covered, self.fit.guesses, count)
-        rest = (picture for picture in pictures if is_open[picture] and picture not in picks)
+        candidates = dict.fromkeys(self.unseen(PictureList("suggested"), skipped))
+        embedded = [picture for picture in self.pictures.values() if picture.features is not None]
+        covered = [picture.direction for picture in embedded if picture not in candidates]
+        unlabelled = [picture for picture in embedded if picture in candidates]
+        picks = suggestions(unlabelled, covered, self.fit.guesses, count)
+        rest = (picture for picture in candidates if picture not in picks)
         return picks + heapq.nsmallest(count - len(picks), rest, key=shuffled)
 
     def card(self, picture: HeapPicture) -> dict[str, Any]:
-        own, doubt = self._guess(picture), self._doubt(picture)
+        guess = self._guess(picture)
+        doubt = self._doubt(picture)
         return {
             "id": picture.id,
             "name": portable(picture.name),
-            "label": self.given.get(picture.name),
-            "guess": own and {"label": own.label, "confidence": own.confidence, "known": own.known},
-            "reason": reason_for(own),
-            "doubt": doubt and {"reason": doubt["reason"], "looks_like": self._own(doubt["looks_like"])},
-            "fault": picture.fault,
+            "label": self._label(picture),
+            "guess": guess and {"label": guess.label, "confidence": guess.confidence, "known": guess.known},
+            "doubt": doubt and {"reason": doubt.reason, "looks_like": doubt.looks_like},
+            "fault": picture.fault and portable(picture.fault),
         }
 
     def details(self, picture: HeapPicture) -> dict[str, Any]:
         """The likeliest classes, and the labelled pictures that it most resembles."""
         if picture.features is None:
             return {"likeliest": [], "nearest": []}
-        likeliest = []
-        if fitted := self.fit.fitted:
-            shares = np.asarray(fitted.decide(picture.features[None], 0.0).probabilities)[0].tolist()
-            pairs = [pair for pair in zip(shares, fitted.own_classes, strict=True) if pair[1] in self.classes]
-            likeliest = [
-                {"label": name, "probability": p} for p, name in heapq.nlargest(LIKELIEST_SHOWN, pairs)
-            ]
-        others = [
-            one for one in self.session.heap.embedded if self.given.get(one.name) and one is not picture
+        examples = [
+            other for other in self.session.heap.embedded if self._label(other) and other is not picture
         ]
-        nearest = heapq.nlargest(NEAREST_SHOWN, others, key=lambda one: one.direction @ picture.direction)
-        return {"likeliest": likeliest, "nearest": [self.card(one) for one in nearest]}
+        nearest = heapq.nlargest(
+            NEAREST_SHOWN, examples, key=lambda other: other.direction @ picture.direction
+        )
+        return {
+            "likeliest": self._likeliest(picture.features),
+            "nearest": [self.card(other) for other in nearest],
+        }
 
-    def marks(self, pictures: list[HeapPicture]) -> list[tuple[int, bool]]:
-        """For the map: each picture's class by its number (-1 for none), and whether that was given."""
+    def mark(self, picture: HeapPicture) -> tuple[int, bool]:
+        """For the map: the picture's class by its number (-1 for none), and whether that was given."""
+        kind, label = self._list_of(picture)
+        return self.labels.classes[label].number if label else -1, kind in ("given", "none")
+
+    def _likeliest(self, features: np.ndarray) -> list[dict[str, Any]]:
+        classifier = self.fit.classifier
+        if not classifier:
+            return []
+        probabilities = classifier.decide([features]).probabilities[0].tolist()
+        ranked = sorted(zip(probabilities, classifier.labels, strict=True), reverse=True)
         return [
-            (self.classes.get(label or "", -1), kind in ("given", "none"))
-            for kind, label in map(self._place_of, pictures)
+            {"label": name, "probability": probability}
+            for probability, name in ranked[:LIKELIEST_SHOWN]
+            if name in self.labels.classes
         ]
 
-    def _place_of(self, picture: HeapPicture) -> tuple[str, str | None]:
-        """The one list that it stands in besides "all" and "doubtful", with that list's class."""
-        if (label := self.given.get(picture.name)) is not None:
+    def _listed(self, wanted: PictureList) -> list[HeapPicture]:
+        pictures = list(self.pictures.values())
+        if wanted.kind == "all":
+            return pictures
+        if wanted.kind == "doubtful":
+            return self._doubtful()
+        if wanted.kind == "lens":
+            return [self.pictures[id] for id in wanted.among if id in self.pictures]
+        if wanted.kind == "suggested":
+            return [picture for picture in pictures if self._label(picture) is None and not picture.fault]
+
+        def sureness(picture: HeapPicture) -> float:
+            guess = self._guess(picture)
+            if not guess or (wanted.label and guess.label != wanted.label):
+                return 0.0
+            return guess.confidence if wanted.kind == "guessed" else guess.familiarity
+
+        members = [picture for picture in pictures if self._list_of(picture) == (wanted.kind, wanted.label)]
+        return sorted(members, key=sureness)
+
+    def _list_of(self, picture: HeapPicture) -> tuple[str, str | None]:
+        """The kind of list that its label or guess puts it in, with that list's class."""
+        label = self._label(picture)
+        if label is not None:
             return ("none", None) if label == NONE_OF_THEM else ("given", label)
-        if own := self._guess(picture):
-            return ("guessed", own.label) if own.known else ("unfamiliar", None)
+        if guess := self._guess(picture):
+            return ("guessed", guess.label) if guess.known else ("unfamiliar", None)
         return "unreadable" if picture.fault else "unguessed", None
 
-    def _guess(self, picture: HeapPicture) -> Guess | None:
-        own = self.fit.guesses.get(picture)
-        return own if own and own.label in self.classes else None
+    def _label(self, picture: HeapPicture) -> str | None:
+        label = self.labels.given.get(picture.content)
+        return label.name if label else None
 
-    def _doubt(self, picture: HeapPicture) -> dict[str, Any] | None:
-        is_current = self.fit.examples.get(picture) == self.given.get(picture.name)
-        return self.fit.doubted.get(picture.id) if is_current else None
+    def _guess(self, picture: HeapPicture) -> Guess | None:
+        guess = self.fit.guesses.get(picture)
+        return guess if guess and guess.label in self.labels.classes else None
+
+    def _doubt(self, picture: HeapPicture) -> Doubt | None:
+        doubt = self.fit.doubts.get(picture.id)
+        label = self.labels.given.get(picture.content)
+        if not doubt or not label or label.name != doubt.label or label.origin == CONFIRMED:
+            return None
+        return doubt if doubt.looks_like in self.labels.classes else doubt._replace(looks_like=None)
 
     def _doubtful(self) -> list[HeapPicture]:
-        return [one for id in self.fit.doubted if (one := self.pictures.get(id)) and self._doubt(one)]
-
-    def _own(self, shown: str | None) -> str | None:
-        """The user's spelling of a class that the report names."""
-        fitted = self.fit.fitted
-        name = fitted.own_classes[fitted.classes.index(shown)] if fitted and shown else None
-        return name if name in self.classes else None
+        pictures = [self.pictures[id] for id in self.fit.doubts if id in self.pictures]
+        return [picture for picture in pictures if self._doubt(picture)]
 
     def _finishing(self) -> dict[str, Any]:
         finishing = self.session.finishing
+        stage = finishing.stage  # before the outcome, which is set first
+        result = finishing.result
         return {
             "out": portable(str(finishing.out)),
             "command": portable(f"fewshot-tf predict {shlex.quote(str(finishing.out))} PICTURES"),
             "copies": portable(str(finishing.copies)),
             "with_copies": finishing.with_copies,
-            "stage": finishing.stage,
+            "stage": stage,
             "error": finishing.error,
-            "result": finishing.result
-            if finishing.result and finishing.result["steps"] == self.steps
-            else None,
+            "result": result if result and result["steps"] == self.labels.steps else None,
         }
+
+
+def _last_of(changes: Sequence[Change]) -> dict[str, Any] | None:
+    return {"title": changes[-1].title, "number": changes[-1].number} if changes else None

@@ -7,8 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier.familiarity import DEFAULT_STRICTNESS
-from fewshot_tf.classifier.folder import DESCRIPTION_FILE
+from fewshot_tf.classifier import DEFAULT_STRICTNESS, DESCRIPTION_FILE
 from fewshot_tf.exporting.exportable import is_exportable, open_exportable
 from fewshot_tf.exporting.memory import return_free_memory
 from fewshot_tf.exporting.publishing import GRAPH_FILE, versions

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fewshot_tf import Classifier, fit
-from fewshot_tf.classifier.accuracy import accuracy_figures, accuracy_warnings
+from fewshot_tf.classifier.head.accuracy import accuracy_figures, accuracy_warnings
 from tests.synthetic import blotches
 
 
@@ -21,7 +21,7 @@ def judged(counts, rights):
 def test_a_rare_class_that_is_always_missed_is_not_hidden():
     figures, warnings = judged([190, 3], [190, 0])
     assert (figures["accuracy"], figures["balanced_accuracy"]) == (98.45, 50)
-    assert [(one["class"], one["taken_for"]) for one in figures["weakest"]] == [("defect", "ok")]
+    assert [(weak["class"], weak["taken_for"]) for weak in figures["weakest"]] == [("defect", "ok")]
     assert "mostly missed: 'defect' (0 of 3 right)" in warnings and "is no better than guessing" in warnings
 
 
@@ -32,7 +32,7 @@ def test_a_lead_within_the_interval_may_be_luck():
 def test_a_good_classifier_gets_no_warning():
     figures, warnings = judged([20, 20], [19, 16])
     assert figures["balanced_accuracy"] == figures["accuracy"] == 87.5
-    assert [one["class"] for one in figures["weakest"]] == ["defect", "ok"] and not warnings
+    assert [weak["class"] for weak in figures["weakest"]] == ["defect", "ok"] and not warnings
 
 
 def test_the_balanced_interval_covers_the_truth_on_unequal_classes():

@@ -11,9 +11,8 @@ from fewshot_tf.backbones.layer_statistics import resized
 from fewshot_tf.backbones.pretrained.hub import folder_checkpoint
 from fewshot_tf.backbones.pretrained.text_tower import embed_texts
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
-from fewshot_tf.classifier.inputs import named_pictures
-from fewshot_tf.classifier.names import PROMPT, given_words, words_in
-from fewshot_tf.classifier.source import choose_source
+from fewshot_tf.classifier import choose_source, picture_inputs
+from fewshot_tf.classifier.features.names import PROMPT, given_words, words_in
 from fewshot_tf.exporting.decoding.decoder import picture_decoder
 from pipelines.framing import Framing, tiled_framing
 from pipelines.pictures import as_seen, framed_as_seen
@@ -47,16 +46,20 @@ def test_several_backbones_are_saved_without_a_text_tower_and_learn_more(both, t
     both.save(tmp_path)
     loaded, new = Classifier.load(tmp_path), [blotches(colour, 9) for colour in COLOURS]
     np.testing.assert_allclose(loaded.predict_proba(new), both.predict_proba(new), atol=1e-5)
-    assert not any("text" in weight.path for weight in loaded._fitted.encoder.model.weights)
+    assert not any("text" in weight.path for weight in loaded.encoder.backend.network.weights)
     loaded.add([blotches("yellow", n) for n in range(3)], "yellow")
     found = loaded.predict([*new, blotches("yellow", 9)], unknown="off")
-    assert [one.label for one in found] == [one.nearest_label for one in found] == [*COLOURS, "yellow"]
+    assert (
+        [answer.label for answer in found]
+        == [answer.nearest_label for answer in found]
+        == [*COLOURS, "yellow"]
+    )
 
 
 def test_the_places_rows_average_to_the_pictures(both):
-    encoder = both._fitted.encoder
+    encoder = both.encoder
     rows = encoder.local_features(pixels := encoder.framing.apply(blotches("red", 0)))
-    assert rows.shape == (4, 4, encoder.model.dim) and rows.std(axis=(0, 1)).max() > 1e-3
+    assert rows.shape == (4, 4, encoder.dim) and rows.std(axis=(0, 1)).max() > 1e-3
     np.testing.assert_allclose(rows.mean(axis=(0, 1)), encoder.embed(pixels[None])[0], atol=1e-4)
 
 
@@ -66,7 +69,7 @@ def test_the_ends_of_a_long_picture_are_seen_unless_a_crop_is_said_to_cut_them(t
 
     classifier = Classifier.fit(strips(range(5)), backbone=tiny_model("dinov2"))
     assert classifier.report["tiles"] == [1, 4] and classifier.score(strips(range(10, 20))) == 1
-    assert classifier._fitted.encoder.local_features(sheet(0, (32, 128))).shape[:2] == (4, 16)
+    assert classifier.encoder.local_features(sheet(0, (32, 128))).shape[:2] == (4, 16)
     cropped = Classifier.fit(strips(range(5)), backbone=tiny_model("dinov2"), crop=1)
     assert "cuts off 75%" in cropped.report["warnings"][-1] and cropped.score(strips(range(10, 20))) == 0.5
 
@@ -92,7 +95,7 @@ def test_tiles_are_tried_on_large_pictures_and_kept_where_they_help(tiny_model):
     ],
 )
 def test_tiles_follow_the_examples_shape(shape, options, grid, framing, tiny_model):
-    source = choose_source(init=tiny_model("vit"), pictures=[*named_pictures([sheet(0, shape)])], **options)
+    source = choose_source(init=tiny_model("vit"), pictures=[*picture_inputs([sheet(0, shape)])], **options)
     assert (source.name, source.grid, source.framing.shape) == ("vit", grid, framing)
 
 
@@ -126,6 +129,8 @@ def test_names_alone_give_the_models_own_probabilities_until_every_class_has_an_
     with pytest.raises(UserError, match="cannot read green"):
         classifier.add(shots(1)["green"], "green")
     assert classifier.add(shots(1)["red"], "red").report["head"]["name"] == "names"
+    assert classifier.relabel(0, None).classes == ["blue", "red"] and not classifier.examples
+    classifier.add(shots(1)["red"], "red")
     assert classifier.rename("blue", "azure").add(shots(1)["blue"], "azure").report["head"]["name"] == "ridge"
     assert classifier.predict(blotches("blue", 5), unknown="off").label == "azure"
 
@@ -150,8 +155,8 @@ def test_a_folder_of_good_parts_makes_a_small_defect_unknown(tiny_model, tmp_pat
         classifier.predict([sheet(n, (32, 32), spot, 4) for n in range(100, 200)], unknown=0.1)
         for spot in (None, 20)
     )
-    assert 0.75 < np.mean([one.label == "good" for one in good]) < 0.99 and not any(
-        one.known for one in faulty
+    assert 0.75 < np.mean([answer.label == "good" for answer in good]) < 0.99 and not any(
+        answer.known for answer in faulty
     )
     classifier.add([sheet(n, (32, 32), 20) for n in range(3)], "faulty")
     assert classifier.predict(sheet(9, (32, 32), 20), unknown="off").label == "faulty"

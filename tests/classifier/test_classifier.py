@@ -19,10 +19,13 @@ def classifier(fitted):
 def test_it_labels_new_pictures(classifier):
     found = classifier.predict(NEW, unknown="off")
     assert (
-        [one.label for one in found] == [one.nearest_label for one in found] == classifier.classes == CLASSES
+        [answer.label for answer in found]
+        == [answer.nearest_label for answer in found]
+        == classifier.classes
+        == CLASSES
     )
-    for one in found:
-        assert one.confidence + sum(share for _, share in one.runners_up) == pytest.approx(1, abs=1e-5)
+    for answer in found:
+        assert answer.confidence + sum(share for _, share in answer.runners_up) == pytest.approx(1, abs=1e-5)
 
 
 def test_a_users_class_named_unknown_is_not_the_unknown(classifier):
@@ -35,7 +38,7 @@ def test_every_way_of_giving_a_picture_agrees(classifier, tmp_path):
     array = np.asarray(NEW[0])
     ways = [file, str(file), NEW[0], array, array / 255, encoded(NEW[0])]
     found = [*map(classifier.predict, ways), *classifier.predict(tmp_path), *classifier.predict(array[None])]
-    assert np.ptp([one.familiarity for one in found]) < 1e-5 and len(found) == 8
+    assert np.ptp([answer.familiarity for answer in found]) < 1e-5 and len(found) == 8
 
 
 def test_a_picture_does_not_depend_on_its_batch(classifier):
@@ -44,7 +47,11 @@ def test_a_picture_does_not_depend_on_its_batch(classifier):
 
 
 def test_an_unreadable_picture_keeps_its_place_or_alone_raises(classifier):
-    assert [bool(one.error) for one in classifier.predict([NEW[0], b"text", NEW[1]])] == [False, True, False]
+    assert [bool(answer.error) for answer in classifier.predict([NEW[0], b"text", NEW[1]])] == [
+        False,
+        True,
+        False,
+    ]
     with pytest.raises(UserError, match="cannot be read"):
         classifier.predict(b"text")
     with pytest.raises(UserError, match="shape"):
@@ -56,15 +63,15 @@ def test_adding_to_a_moved_classifier_equals_fitting_afresh(fitted, colours, tin
     grown = Classifier.load(shutil.copytree(fitted, tmp_path / "moved")).add(yellow, "yellow")
     assert grown.report["embedded"] == 3
     afresh = Classifier.fit(
-        {own.name: own for own in colours.iterdir()} | {"yellow": yellow}, backbone=tiny_run
+        {folder.name: folder for folder in colours.iterdir()} | {"yellow": yellow}, backbone=tiny_run
     )
     assert afresh.report["embedded"] == 0
     grown.save(tmp_path / "moved")
     pictures = [*NEW, blotches("yellow", 9)]
     found = Classifier.load(tmp_path / "moved").predict(pictures, unknown="off")
-    assert [one.label for one in found] == [*CLASSES, "yellow"]
-    assert [one.confidence for one in found] == pytest.approx(
-        [one.confidence for one in afresh.predict(pictures)]
+    assert [answer.label for answer in found] == [*CLASSES, "yellow"]
+    assert [answer.confidence for answer in found] == pytest.approx(
+        [answer.confidence for answer in afresh.predict(pictures)]
     )
     assert len(list((tmp_path / "moved").glob("arrays-*"))) == 1
 
@@ -74,7 +81,7 @@ def test_a_save_that_fails_leaves_the_earlier_classifier(fitted, tmp_path, monke
         raise UserError("No space left.")
 
     grown = Classifier.load(shutil.copytree(fitted, tmp_path / "c")).add(blotches("white", 0), "white")
-    monkeypatch.setattr("fewshot_tf.classifier.folder.write_json", full_disk)
+    monkeypatch.setattr("fewshot_tf.classifier.storage.write_json", full_disk)
     with pytest.raises(UserError):
         grown.save(tmp_path / "c")
     assert Classifier.load(tmp_path / "c").classes == CLASSES

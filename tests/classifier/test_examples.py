@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from fewshot_tf import UserError
-from fewshot_tf.classifier.examples import list_examples, warn_if_not_cropped
-from fewshot_tf.classifier.inputs import named_pictures
+from fewshot_tf.classifier import list_examples, picture_inputs, read_in_batches
+from fewshot_tf.classifier.fitting import warn_if_not_cropped
 from pipelines.framing import Framing
 
 PIXELS = np.random.default_rng(0).integers(256, size=(8, 8, 3)).astype(np.uint8)
@@ -15,7 +15,8 @@ DARK = PIXELS // 128
 
 
 def read(given):
-    return np.stack([named.picture for named in named_pictures(given)])
+    (batch,) = read_in_batches(picture_inputs(given), Framing(8))
+    return np.stack([picture.pixels for picture in batch])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_the_classes_of_a_mapping_must_agree_on_their_range():
     ],
 )
 def test_labels_become_names(labels, expected):
-    assert [one.label for one in list_examples([PIXELS] * 2, labels)] == list(expected)
+    assert [labelled.label for labelled in list_examples([PIXELS] * 2, labels)] == list(expected)
 
 
 @pytest.mark.parametrize(

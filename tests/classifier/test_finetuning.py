@@ -6,7 +6,7 @@ import pytest
 from fewshot_tf import Classifier
 from fewshot_tf.backbones.pretrained.hub import folder_checkpoint
 from fewshot_tf.backbones.pretrained.vit import pretrained_transformer
-from fewshot_tf.classifier import low_rank
+from fewshot_tf.classifier.features import low_rank
 
 
 def faint_tints(seeds):
@@ -29,7 +29,7 @@ def fine_tune(tiny_model, monkeypatch, tmp_path):
 
 
 def changed_weights(classifier, folder):
-    (tower,) = classifier._fitted.encoder.model.backbone.towers
+    (tower,) = classifier.encoder.backend.network.towers
     original = pretrained_transformer(folder_checkpoint(folder))
     pairs = zip(tower.get_weights(), original.get_weights(), strict=True)
     return sum(not np.array_equal(*pair) for pair in pairs)

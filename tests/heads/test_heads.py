@@ -6,7 +6,7 @@ from scipy.linalg import sqrtm
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge
 
-from fewshot_tf.classifier.heads import HeadChoice, weighted
+from fewshot_tf.classifier.head.search import weighted_examples
 from fewshot_tf.evaluation.scoring import centred_predictor, compiled
 from fewshot_tf.heads import HEADS, ClassScatter, CosinePrototypes, head_class
 from fewshot_tf.methods.embedding import Embedding
@@ -80,7 +80,9 @@ def test_closed_forms(name, centred, logits):
 def test_the_classifiers_heads_score_episodes_as_they_score_photos(name, choice):
     episode, _ = positive_episode()
     support, known, query = first(episode)
-    expected = HeadChoice(*choice).fit(weighted(support, known.argmax(1))).scores(query)
+    solver, penalty = choice
+    examples = weighted_examples(support, known.argmax(1), np.ones(len(support)))
+    expected = getattr(examples, solver)(penalty).scores(query)
     logits = built(name, episode)(episode)[0, 0].numpy()
     np.testing.assert_allclose(logits / logits.std(), expected / expected.std(), atol=1e-3)
 

@@ -1,13 +1,8 @@
 """The page's server, in this process."""
 
-import csv
-import http.client
 import io
-import json
-import threading
-from contextlib import closing
+import stat
 from pathlib import Path
-from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -15,168 +10,117 @@ import pytest
 from PIL import Image
 
 from fewshot_tf import Classifier, label
-from fewshot_tf.classifier.folder import load_fitted
-from fewshot_tf.labelling.app import make_app
-from fewshot_tf.labelling.finishing import Finishing
+from fewshot_tf.classifier import evidence_map
 from fewshot_tf.labelling.heap import Heap, HeapPicture
 from fewshot_tf.labelling.heap_map import HeapMap
-from fewshot_tf.labelling.heat_map import evidence
-from fewshot_tf.labelling.journal import Journal
-from fewshot_tf.labelling.live_fit import examples_among
-from fewshot_tf.labelling.session import Session
-from fewshot_tf.web.listening import listen, running
+from fewshot_tf.labelling.labels import ACCEPTED, Label
+from fewshot_tf.labelling.lesson import examples_among
+from fewshot_tf.web.listening import listen
+from pipelines.storage import cache_folder
+from tests.labelling.harness import COLOURS, table_rows
 from tests.processes import wait_until
 from tests.synthetic import blotches, unit
 
-COLOURS = ("red", "green", "blue")
 
-
-class Page:
-    def __init__(self, port):
-        self.port, self.may_embed = port, threading.Event()
-
-    def request(self, path, body=None, **headers):
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request("GET" if body is None else "POST", path, body and json.dumps(body), headers)
-            response = connection.getresponse()
-            return SimpleNamespace(status=response.status, content=response.read(), headers=response.headers)
-
-    def __call__(self, route, **body):
-        return json.loads(
-            self.request(f"/api/{route}", None if route == "summary" else body | {"_": 0}).content
-        )
-
-    def cards(self, kind="all", **more):
-        return {card["name"]: card for card in self("listed", list=kind, count=200, **more)["cards"]}
-
-    def label(self, name, *files):
-        cards = self.cards()
-        return self(
-            "step",
-            do="label",
-            labels={cards[file]["id"]: name for file in files},
-            **{"new": name} if name else {},
-        )
-
-    def settled(self, pictures=60):
-        def is_settled():
-            now = self("summary")
-            is_busy = now["loading"] or now["waiting"] or now["fitting"] or now["finishing"]["stage"]
-            return now["pictures"] == pictures and not is_busy
-
-        self.may_embed.set()
-        wait_until(is_settled, seconds=60)
-        return self("summary")
-
-
-@pytest.fixture(scope="module")
-def encoder(fitted):
-    return load_fitted(fitted).encoder
-
-
-@pytest.fixture
-def page(heap, encoder, monkeypatch):
-    monkeypatch.setattr("fewshot_tf.labelling.session.SCAN_SECONDS", 0.1)
-    with closing(Journal(Path("model"), heap)) as journal, listen(0) as listener:
-        copies = heap / "sorted"
-        session = Session(Heap(heap, copies), journal, Finishing(Path("model"), copies, False), "tiny")
-        page = Page(listener.getsockname()[1])
-        worker = threading.Thread(target=session.work, args=[lambda: page.may_embed.wait() and encoder])
-        with running(make_app(session), listener):
-            worker.start()
-            yield page
-            session.stop()
-            page.may_embed.set()
-            worker.join()
-
-
-def test_labels_are_taken_before_any_picture_is_embedded_and_then_guesses_follow(page, heap):
-    assert len(page("suggested", count=7)["cards"]) == 7
+def test_labels_are_taken_before_any_picture_is_embedded_and_then_guesses_follow(start, heap):
+    server = start(embeds=False)
+    assert len(server.call("listed", list="suggested", count=7)["cards"]) == 7
     for colour in COLOURS:
-        page.label(colour, *(f"{colour}-0{number}.png" for number in range(4)))
-    assert (page("summary")["waiting"], Path("model/labelling.jsonl").read_text().count(".png")) == (60, 12)
-    assert page.settled()["accuracy"] == 100
+        server.label(colour, *(f"{colour}-0{number}.png" for number in range(4)))
+    assert server.summary()["waiting"] == 60
+    assert Path("model/labelling.jsonl").read_text().count('"red"') == 4
+    assert server.settled()["accuracy"] == 100
     blotches("red", 1).save(heap / "red-new.png")
     (heap / "blue-00.png").rename("away.png")
     (heap / "broken.png").write_text("no picture")
-    summary = page.settled(61)
-    assert (summary["absent"], [*page.cards("unreadable")]) == (1, ["broken.png"])
-    wait_until(lambda: len(page.cards("guessed", **{"class": "red"})) == 17, seconds=60)
-    confidences = [card["guess"]["confidence"] for card in page.cards("guessed", **{"class": "red"}).values()]
+    wait_until(lambda: server.cards("unreadable"))
+    assert (server.settled(61)["absent"], [*server.cards("unreadable")]) == (1, ["broken.png"])
+    guessed = server.cards("guessed", of="red")
+    confidences = [card["guess"]["confidence"] for card in guessed.values()]
     assert confidences == sorted(confidences)
-    nearest = page("details", id=page.cards()["red-new.png"]["id"])["nearest"]
+    assert len(guessed) + sum(name.startswith("red") for name in server.cards("unfamiliar")) == 17
+    nearest = server.call("details", id=server.cards()["red-new.png"]["id"])["nearest"]
     assert [card["label"] for card in nearest[:4]] == ["red"] * 4
     Path("away.png").rename(heap / "blue-00.png")
-    assert page.settled(62)["labelled"] == 12
+    assert server.settled(62)["labelled"] == 12
 
 
-def test_finishing_twice_keeps_the_users_files_and_its_table_goes_back_into_fit(page, heap, tiny_run):
-    def finish():
-        page("finish", copies=True)
-        return page.settled()["finishing"]
+def test_a_slow_folder_joins_bit_by_bit_and_is_not_read_again(heap):
+    slow = Heap(heap, scan_seconds=0)
+    assert (len(slow.pictures), slow.unread) == (1, 59)
+    while slow.unread:
+        assert slow.scan()
+    assert [picture.name for picture in slow.pictures.values()] == slow.names and not slow.scan()
+    assert Heap(heap, scan_seconds=0).unread == 0
 
+
+def test_finishing_twice_keeps_the_users_files_and_its_table_goes_back_into_fit(start, heap, tiny_model):
     photos = {file: file.read_bytes() for file in heap.iterdir()}
-    page.label("=red", "red-00.png", "red-01.png")
-    assert "two classes" in finish()["error"]
-    page.label("unknown", "green-00.png", "green-01.png")
-    page.label("blue", "blue-00.png", "blue-01.png")
-    page.label("", "blue-19.png")
-    assert finish()["result"]["given"] == 7
-    with open("model/labels.csv", encoding="utf-8", newline="") as file:
-        rows = {Path(row["path"]).stem: (row["label"], row["origin"]) for row in csv.DictReader(file)}
-    assert [rows[name] for name in ("red-00", "red-09", "green-00", "blue-19")] == [
-        *(("'=red", "given"), ("'=red", "guessed"), ("unknown (class)", "given"), ("unknown", "given"))
-    ]
-    again = Classifier.fit("model/labels.csv", backbone=tiny_run)
-    assert (again.classes, len(again.examples)) == (Classifier.load("model").classes, 59)
+    server = start("heap", "--sort-into", "heap/sorted")
+    server.label("=red", "red-00.png", "red-01.png")
+    assert "two classes" in server.finish()["error"]
+    server.label("unknown", "green-00.png", "green-01.png")
+    server.label("blue", "blue-00.png", "blue-01.png")
+    server.label("", "blue-19.png")
+    assert server.finish(copies=True)["result"]["given"] == 7
+    rows = {Path(row["path"]).stem: (row["label"], row["origin"]) for row in table_rows()}
+    assert rows["red-00"] == ("'=red", "given") and rows["red-09"] == ("'=red", "guessed")
+    assert rows["green-00"] == ("unknown (class)", "given") and rows["blue-19"] == ("unknown", "given")
+    again = Classifier.fit("model/labels.csv", backbone=tiny_model("dinov2"))
+    assert again.classes == Classifier.load("model").classes
     Path("model/labels.csv").write_text("corrected")
-    page.label("blue", "red-09.png")
-    assert finish()["result"]["table"] == finish()["result"]["table"] == "model/labels-2.csv"
+    server.label("blue", "red-09.png")
+    for _ in range(2):
+        assert server.finish(copies=True)["result"]["table"] == "model/labels-2.csv"
     assert Path("model/labels.csv").read_text() == "corrected"
     assert [*heap.glob("sorted/*/red-09.png")] == [heap / "sorted/blue/red-09.png"]
-    assert len([*heap.glob("sorted/*/*")]) == 60 and all(f.read_bytes() == was for f, was in photos.items())
+    assert len([*heap.glob("sorted/*/*")]) == 60 == server.summary()["pictures"]
+    assert all(file.read_bytes() == content for file, content in photos.items())
+    server.label(None, "red-09.png")
+    assert "Read what would be lost" in server.call("finish")["error"]
 
 
-def test_a_tab_that_is_behind_changes_nothing(page):
-    first = page.label("cat", "red-00.png")["summary"]["undo"]["number"]
-    page("step", do="rename", to="lynx", **{"class": "cat"})
-    assert "Another tab" in page("step", do="undo", number=first)["error"]
-    assert (
-        "no class 'cat'"
-        in page("step", do="label", labels={page.cards()["red-01.png"]["id"]: "cat"})["error"]
-    )
-    assert [(one["name"], one["given"]) for one in page("summary")["classes"]] == [("lynx", 1)]
+def test_a_tab_that_is_behind_changes_nothing(start):
+    server = start(embeds=False)
+    first = server.label("cat", "red-00.png")["summary"]["undo"]["number"]
+    server.call("step", do="rename", to="lynx", **{"class": "cat"})
+    assert "Another tab" in server.call("step", do="undo", number=first)["error"]
+    ids = [server.cards()[name]["id"] for name in ("red-00.png", "red-01.png")]
+    assert "no class 'cat'" in server.call("step", do="label", labels={ids[1]: "cat"})["error"]
+    server.call("step", do="label", labels=dict.fromkeys(ids, "dog"), new="dog", origin="accepted")
+    assert server.labels() == {"red-00.png": "lynx", "red-01.png": "dog"}
 
 
-def test_it_serves_only_its_page_and_its_pictures_and_only_to_its_page(page, heap):
+def test_it_serves_only_its_page_and_its_pictures_and_only_to_its_page(start):
+    server = start(embeds=False)
     blotches("red", 0).save("outside.png")
-    own = f"/pictures/{page.cards()['red-00.png']['id']}/large"
-    served = page.request(own)
+    picture = f"pictures/{server.cards()['red-00.png']['id']}/large"
+    served = server.request(picture)
     assert Image.open(io.BytesIO(served.content)).size == (48, 40)
     assert served.headers["Cross-Origin-Resource-Policy"] == "same-origin"
-    assert "default-src 'self'" in page.request("/").headers["Content-Security-Policy"]
-    for path in (
-        "/pictures/red-00.png/large",
-        "/pictures/..%2Foutside.png/large",
-        "/../app.py",
-        "/..%2Fapp.py",
-    ):
-        assert page.request(path).status == 404
-    assert page.request(own, Host="photos.example").status == 403
-    assert (
-        page.request("/api/step", {"do": "add", "class": "x"}, Origin="https://photos.example").status == 403
-    )
-    for body in (
-        [1],
-        {"do": "label", "labels": 3},
-        {"do": "add", "class": " "},
-        {"do": "add", "class": "x" * 101},
-    ):
-        assert page.request("/api/step", body).status in (400, 409)
-    assert page("summary")["classes"] == []
+    assert "default-src 'self'" in server.request("").headers["Content-Security-Policy"]
+    for path in ("pictures/red-00.png/large", "pictures/..%2Foutside.png/large", "../app.py", "..%2Fapp.py"):
+        assert server.request(path).status == 404
+    assert server.request(picture, Host="photos.example").status == 403
+    adding = {"do": "add", "class": "x"}
+    assert server.request("api/step", adding, Origin="https://photos.example").status == 403
+    for body in ([1], {"do": "label", "labels": 3}, adding | {"class": " "}, adding | {"class": "x" * 101}):
+        assert server.request("api/step", body).status in (400, 409)
+
+    # Without the token, nothing. The address that the browser was given has been used up.
+    for path in ("/", f"/{picture}", "/api/summary", f"{server.root[:-2]}x/{picture}", server.opened.path):
+        assert server.request(path).status == 403
+    assert server.request("/api/step", adding).status == 403
+    assert server.summary()["classes"] == []
+    assert {stat.S_IMODE(file.stat().st_mode) for file in cache_folder("tokens").iterdir()} == {0o600}
+    assert start(embeds=False).root == server.root != start("heap", "--out", "other", embeds=False).root
 
 
-def test_the_commands_refusals(heap, fitted, refusal):
+def test_the_commands_refusals(heap, refusal):
+    fitted = Path("fitted")
+    fitted.mkdir()
+    for name in ("classifier.json", ".lock"):
+        (fitted / name).write_text("{}")
     assert "holds other files" in refusal(label, heap, "--out", heap)
     assert "--overwrite" in refusal(label, heap, "--out", fitted)
     assert "Choose a new folder for --sort-into" in refusal(label, heap, "--out", "m", "--sort-into", ".")
@@ -196,10 +140,10 @@ def without_places():
 @pytest.mark.parametrize("backbone", ["with_places", "without_places"])
 def test_the_heat_is_where_the_class_shows(backbone):
     examples = {colour: blotches(colour, 0) for colour in COLOURS}
-    fitted = Classifier.fit(examples, backbone=f"{__name__}:{backbone}")._fitted
+    fitted = Classifier.fit(examples, backbone=f"{__name__}:{backbone}")
     pixels = np.array(blotches("blue", 1, (32, 32)))
     pixels[:8, 24:] = (220, 20, 20)
-    grid = evidence(fitted, pixels, fitted.classes.index("red"))
+    grid = evidence_map(fitted, pixels, fitted.classes.index("red"))
     assert [4 * place // len(grid) for place in np.unravel_index(grid.argmax(), grid.shape)] == [0, 3]
 
 
@@ -217,6 +161,8 @@ def test_the_map_keeps_like_pictures_together(count, monkeypatch):
 
 
 def test_past_the_limit_each_class_keeps_its_first_and_last_labels():
-    pictures = [HeapPicture(str(n), Path(), str(n)) for n in range(10)]
-    given = {str(n): "rare" if n == 4 else "common" for n in range(10)}
-    assert sorted(one.name for one in examples_among(pictures, given, 3)) == ["0", "4", "9"]
+    pictures = [HeapPicture(str(n), Path(), str(n), content=str(n)) for n in range(12)]
+    given = {str(n): Label("rare" if n == 4 else "common", step=n) for n in range(10)}
+    assert sorted(picture.name for picture in examples_among(pictures, given, 3)) == ["0", "4", "9"]
+    given |= {str(n): Label("common", ACCEPTED, n) for n in (10, 11)}
+    assert "11" not in [picture.name for picture in examples_among(pictures, given, 11)]

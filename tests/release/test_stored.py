@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pytest
 
-from fewshot_tf import load_model
+from fewshot_tf import Classifier, load_model
 from pipelines.records import Records
 from tests.release import store
 
@@ -44,8 +44,17 @@ def test_a_checkpoint_goes_on_as_it_would_have():
     assert np.abs(answers["kernel"] - np.load("resumed-answers.npz")["kernel"]).max() < 1e-5
 
 
-def test_a_classifier_answers_and_learns_more():
-    assert_as_released("classifier", store.classifier_answers(), 1e-3)
+def test_a_classifier_is_fitted_again_from_its_features_and_learns_more():
+    classifier = Classifier.load("classifier")
+    assert classifier.examples == [
+        (example["name"], example["label"])
+        for example in json.loads(Path("classifier/classifier.json").read_text())["examples"]
+    ]
+    assert [
+        answer.label
+        for answer in classifier.predict([store.picture(kind, 9) for kind in range(3)], unknown="off")
+    ] == ["0", "1", "2"]
+    assert store.classifier_answers()["added"] == np.load("classifier-answers.npz")["added"].tolist()
 
 
 def test_records_read_back():

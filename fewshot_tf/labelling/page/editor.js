@@ -1,40 +1,54 @@
-// Renaming, merging and removing a class.
+// Renaming, merging and removing a class, and giving it a key.
 
-import { allClasses, classNamed } from "./classes.js";
+import { allClasses, classNamed, classWithKey, KEYS } from "./classes.js";
 import { $, element } from "./dom.js";
-import { takeStep } from "./sheet.js";
+import { tidied } from "./matching.js";
+import { changeClass } from "./steps.js";
 import { go } from "./views.js";
 
 const dialog = $("#editor");
-const input = $("#editor input");
-let name;
+const nameInput = $("#editor input");
+const keyInput = $("#editor select");
+let edited;
 
-const typed = () => input.value.trim().replace(/\s+/g, " ").normalize("NFC");
-
-export function openEditor(one) {
-  input.value = name = one.name;
-  $("#editor-title").textContent = `The class ${name}`;
-  const others = allClasses().filter((other) => other.name !== name);
-  $("#class-names").replaceChildren(...others.map((other) => element("option", { value: other.name })));
+export function openEditor(pictureClass) {
+  edited = pictureClass;
+  $("#editor-title").textContent = `The class ${edited.name}`;
+  const others = allClasses().filter(({ name }) => name !== edited.name);
+  $("#class-names").replaceChildren(...others.map(({ name }) => element("option", { value: name })));
+  keyInput.replaceChildren(element("option", { value: "" }, "None"), ...KEYS.map(keyOption));
+  nameInput.value = edited.name;
+  keyInput.value = edited.key ?? "";
   nameTheAction();
   dialog.showModal();
-  input.select();
+  nameInput.select();
+}
+
+function keyOption(key) {
+  const holder = classWithKey(key);
+  const isTaken = holder && holder.name !== edited.name;
+  return element("option", { value: key }, isTaken ? `${key} (now ${holder.name})` : key);
 }
 
 function nameTheAction() {
-  $("#editor-rename").textContent =
-    typed() !== name && classNamed(typed()) ? `Merge into ${typed()}` : "Rename";
+  const name = tidied(nameInput.value);
+  const merges = name !== edited.name && classNamed(name);
+  $("#editor-save").textContent = merges ? `Merge into ${name}` : "Save";
 }
 
-input.addEventListener("input", nameTheAction);
-$("#editor form").addEventListener("submit", async () => {
-  const step = { do: "rename", class: name, to: typed() };
-  if (step.to === name) return;
-  await takeStep(() => step);
-  if (classNamed(step.to)) go(`given/${classNamed(step.to).number}`);
-});
+async function save() {
+  const { name: oldName, key: oldKey } = edited;
+  const name = tidied(nameInput.value);
+  const key = keyInput.value || null;
+  const merges = name !== oldName && classNamed(name);
+  if (name !== oldName && !(await changeClass({ do: "rename", class: oldName, to: name }))) return;
+  if (key !== oldKey) await changeClass({ do: "key", class: name, key });
+  if (merges) go(`given/${merges.number}`);
+}
+
+nameInput.addEventListener("input", nameTheAction);
+$("#editor form").addEventListener("submit", save);
 $("#editor-remove").addEventListener("click", () => {
-  const step = { do: "remove", class: name };
   dialog.close();
-  takeStep(() => step);
+  changeClass({ do: "remove", class: edited.name });
 });

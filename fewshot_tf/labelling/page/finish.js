@@ -4,14 +4,22 @@ import { $, counted, draw, element, number, toast } from "./dom.js";
 import { call, inTurn, state } from "./server.js";
 
 const dialog = $("#finish");
-const copies = $("#finish-copies");
+const copiesBox = $("#finish-copies");
+const saveButton = $("#finish-save");
+const quitButton = $("#finish-quit");
 const text = (...parts) => element("p", {}, ...parts);
 const code = (words) => element("code", {}, words);
 const alarm = (words) => element("p", { class: "alarm" }, words);
+const caution = (words) => element("p", { class: "caution" }, words);
+/** What saving would write and lose, as the server last said. */
+let plan = null;
+let plannedVersion;
 let hasAsked = false;
 
 export function openFinish() {
-  copies.checked = state.summary.finishing.with_copies;
+  copiesBox.checked = state.summary.finishing.with_copies;
+  plan = null;
+  plannedVersion = null;
   hasAsked = false;
   dialog.showModal();
   drawFinish();
@@ -19,66 +27,86 @@ export function openFinish() {
 
 export function drawFinish() {
   if (!dialog.open) return;
-  const { finishing, classes, labelled, pictures, waiting } = state.summary;
+  const { finishing, waiting } = state.summary;
   const result = hasAsked && !finishing.stage && !finishing.error && finishing.result;
-  const learnt = classes.filter((one) => one.given).length;
+  if (!result && !finishing.stage) fetchPlan();
+  const maySave = !result && !plan?.refusal;
   $("#finish-title").textContent = result ? "Saved" : "Finish";
-  $("#finish .check").hidden = Boolean(result || finishing.stage) || learnt < 2;
+  $("#finish .check").hidden = !maySave || Boolean(finishing.stage);
   draw($("#finish .check span"), finishing.copies, () => [
     "Also copy each picture into its class's folder in ",
     code(finishing.copies),
   ]);
-  draw($("#finish-text"), [finishing, result, learnt, labelled, pictures, waiting], () => {
+  draw($("#finish-text"), [finishing, result, plan, waiting], () => {
     if (result) return outcome(finishing, result);
-    if (finishing.stage)
-      return [
-        text(waiting ? `Embedding the last ${counted(waiting, "picture")}…` : `${finishing.stage}…`),
-        element("progress"),
-      ];
-    if (learnt < 2)
-      return [text("A classifier needs labelled pictures of two classes. Your labels are saved as you go.")];
-    return [
-      text(
-        `This saves a classifier of ${learnt} classes in `,
-        code(finishing.out),
-        `, with a table of your ${counted(labelled, "label")} and of its guesses for the other ${number(pictures - labelled)}.`,
-      ),
-      text("Your pictures stay as they are, and you can label more afterwards."),
-      finishing.error && alarm(finishing.error),
-    ];
+    if (finishing.stage) return progress(finishing.stage, waiting);
+    return plan ? proposal(finishing) : [];
   });
-  const [save, quit] = [$("#finish-save"), $("#finish-quit")];
-  const wasHidden = quit.hidden;
-  save.hidden = Boolean(result) || learnt < 2;
-  save.ariaDisabled = Boolean(finishing.stage);
-  quit.hidden = !result;
-  if (wasHidden && result) quit.focus();
+  saveButton.hidden = !maySave;
+  saveButton.ariaDisabled = Boolean(finishing.stage);
+  saveButton.textContent = plan?.losses.length ? "Save all the same" : "Save";
+  const hasJustSaved = result && quitButton.hidden;
+  quitButton.hidden = !result;
+  if (hasJustSaved) quitButton.focus();
+  // A hidden button loses the focus, and the keys would then reach nothing.
+  if (!result && !maySave) $("#finish [data-close]").focus();
 }
 
-function outcome(
-  { out, command, copies },
-  { classes, accuracy, interval, given, guessed, table, warnings, copies: hasCopies },
-) {
-  const estimate = interval
-    ? ` Its estimated accuracy is ${Math.round(accuracy)}% (95% interval ${interval.map(Math.round).join(" to ")}).`
-    : "";
+function fetchPlan() {
+  if (plannedVersion === state.summary.version) return;
+  plannedVersion = state.summary.version;
+  inTurn(async () => {
+    const hadLosses = plan?.losses.length;
+    plan = await call("plan");
+    // Enter, pressed out of habit, must not agree to a loss.
+    if (plan.losses.length && !hadLosses) $("#finish [data-close]").focus();
+    drawFinish();
+  }).catch(() => {}); // the next summary tries again
+}
+
+function proposal({ out, error }) {
+  const { refusal, losses, classes, given, guessed } = plan;
+  if (refusal) return [alarm(refusal), text("Your labels are saved as you go.")];
+  const table = `a table of your ${counted(given, "label")} and of its guesses for the other ${number(guessed)}`;
   return [
-    text(`The classifier of ${classes} classes is in `, code(out), `.${estimate}`),
+    text(`This saves a classifier of ${counted(classes, "class", "classes")} in `, code(out), `, with ${table}.`),
+    ...losses.map(caution),
+    text("Your pictures stay as they are, and you can label more afterwards."),
+    error && alarm(error),
+  ];
+}
+
+function progress(stage, waiting) {
+  const words = waiting ? `Embedding the last ${counted(waiting, "picture")}…` : `${stage}…`;
+  return [text(words), element("progress")];
+}
+
+function outcome({ out, command, copies }, result) {
+  const { classes, accuracy, interval, given, guessed, table, warnings } = result;
+  const range = interval?.map(Math.round).join(" to ");
+  const estimate = interval ? ` Its estimated accuracy is ${Math.round(accuracy)}% (95% interval ${range}).` : "";
+  return [
+    text(`The classifier of ${counted(classes, "class", "classes")} is in `, code(out), `.${estimate}`),
     text(`${number(given)} given and ${number(guessed)} guessed labels are in `, code(table), "."),
-    hasCopies && text("The sorted copies are in ", code(copies), "."),
-    ...warnings.map((warning) => element("p", { class: "caution" }, warning)),
+    result.copies && text("The sorted copies are in ", code(copies), "."),
+    ...warnings.map(caution),
     text("To label other pictures: ", code(command)),
   ];
 }
 
-$("#finish-save").addEventListener("click", () => {
+/** The server saves only if these are still all the losses, so nothing is lost that was not shown. */
+async function save() {
   if (state.summary.finishing.stage) return;
-  inTurn(() => call("finish", { copies: copies.checked })).then(
-    () => {
-      hasAsked = true;
-      drawFinish();
-    },
-    (error) => toast(error.message, true),
-  );
-});
-$("#finish-quit").addEventListener("click", () => call("quit").finally(() => dialog.close()));
+  const request = { copies: copiesBox.checked, losses: plan?.losses ?? [] };
+  try {
+    await inTurn(() => call("finish", request));
+    hasAsked = true;
+  } catch (error) {
+    plannedVersion = null;
+    toast(error.message, true);
+  }
+  drawFinish();
+}
+
+saveButton.addEventListener("click", save);
+quitButton.addEventListener("click", () => call("quit").finally(() => dialog.close()));

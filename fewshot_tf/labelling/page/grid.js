@@ -1,32 +1,35 @@
 // The sheet on screen: its cards, the cursor and the selection.
 
-import { caption, classNamed } from "./classes.js";
+import { caption, classNamed, doubtWords, sureness } from "./classes.js";
 import { $, draw, element, pictureUrl } from "./dom.js";
-import { label, sheet } from "./sheet.js";
+import { state } from "./server.js";
+import { isOpen, sheet } from "./sheet.js";
+import { acceptGuesses } from "./steps.js";
 
 const GAP = 12;
-const CAPTION = 32;
-const SIDES = [96, 128, 168, 230, 320];
+const CAPTION = 36;
+const SIDES = [104, 132, 168, 230, 320];
 const MOST_CARDS = 200;
 const LONGEST_CROPPED = 1.55;
 
 const grid = $("#grid");
 const sizes = { suggested: 2, lists: 1 };
 const sizeKey = () => (sheet.view.kind === "suggested" ? "suggested" : "lists");
-let columns = 1;
+let wasReachable = true;
+let returns = 0;
 
 function shape() {
   const side = SIDES[sizes[sizeKey()]];
   const { clientWidth, clientHeight } = $("#stage");
-  const across = Math.max(1, Math.floor((clientWidth + GAP) / (side + GAP)));
-  const down = Math.max(1, Math.round((clientHeight + GAP) / (side + CAPTION + GAP)));
-  return [across, Math.min(down, Math.floor(MOST_CARDS / across))];
+  const columns = Math.max(1, Math.floor((clientWidth + GAP) / (side + GAP)));
+  const rows = Math.max(1, Math.round((clientHeight + GAP) / (side + CAPTION + GAP)));
+  return { columns, rows: Math.min(rows, Math.floor(MOST_CARDS / columns)) };
 }
 
 /** A sheet is what fits on the screen, so that "accept all" never takes a picture that was not seen. */
 export function measure() {
-  const [across, down] = shape();
-  sheet.capacity = across * down;
+  const { columns, rows } = shape();
+  sheet.capacity = columns * rows;
 }
 
 export function resize(by) {
@@ -34,23 +37,37 @@ export function resize(by) {
 }
 
 export function drawGrid(openViewer) {
-  const [across, down] = shape();
-  columns = across;
-  grid.style.setProperty("--columns", across);
-  grid.style.setProperty("--rows", Math.max(down, Math.ceil(sheet.cards.length / across)));
+  const { columns, rows } = shape();
+  grid.style.setProperty("--columns", columns);
+  grid.style.setProperty("--rows", Math.max(rows, Math.ceil(sheet.cards.length / columns)));
   grid.ariaBusy = sheet.isLoading;
   const ids = sheet.cards.map((card) => card.id);
-  draw(grid, ids, () => ids.map((id, place) => newCard(id, place, openViewer)));
-  sheet.cards.forEach((card, place) => {
-    const shown = grid.children[place];
-    shown.classList.toggle("cursor", place === sheet.cursor);
-    shown.classList.toggle("saving", sheet.saving.has(card.id));
-    shown.ariaSelected = sheet.selected.has(card.id);
-    shown.firstChild.alt = shown.title = card.name;
-    const colour = classNamed(card.label ?? card.guess?.label)?.number;
-    draw(shown.lastChild, [card, colour, sheet.view.kind], () => [flag(card), caption(card)]);
-  });
+  // Pictures that failed to load, while the server or the folder was away, are asked for again.
+  const isReachable = state.isOnline && !state.summary.notices.length;
+  if (isReachable && !wasReachable) returns++;
+  wasReachable = isReachable;
+  draw(grid, [ids, returns], () => ids.map((id, place) => newCard(id, place, openViewer)));
+  sheet.cards.forEach(drawCard);
   grid.setAttribute("aria-activedescendant", grid.children[sheet.cursor]?.id ?? "");
+}
+
+function drawCard(card, place) {
+  const shown = grid.children[place];
+  shown.classList.toggle("cursor", place === sheet.cursor);
+  shown.classList.toggle("saving", sheet.saving.has(card.id));
+  shown.ariaSelected = sheet.selected.has(card.id);
+  shown.title = card.name;
+  shown.querySelector("img").alt = card.name;
+  const colour = classNamed(card.label ?? card.guess?.label)?.number;
+  draw(shown.querySelector(".marks"), card, () => marks(card));
+  draw(shown.querySelector(".words"), [card, colour], () => [caption(card)]);
+}
+
+/** What is written over the picture. */
+function marks(card) {
+  if (card.fault) return [element("span", { class: "fault", title: card.fault }, `Cannot be read: ${card.fault}`)];
+  if (!card.doubt) return [sureness(card)];
+  return [element("span", { class: "flag", title: doubtWords(card.doubt) }, doubtWords(card.doubt))];
 }
 
 function newCard(id, place, openViewer) {
@@ -58,42 +75,37 @@ function newCard(id, place, openViewer) {
     const ratio = target.naturalWidth / target.naturalHeight;
     target.classList.toggle("whole", Math.max(ratio, 1 / ratio) > LONGEST_CROPPED);
   };
-  const onclick = (event) => {
-    const card = sheet.cards[place];
-    if (sheet.isLoading) return;
-    if (event.target.closest(".guess")) return label({ [id]: card.guess.label });
-    if (event.target.closest(".doubt") && card.doubt.looks_like)
-      return label({ [id]: card.doubt.looks_like });
-    if (event.target.closest(".zoom")) return ondblclick(event);
-    if (event.shiftKey) selectTo(place);
-    else toggle((sheet.cursor = place));
+  const onerror = ({ target }) => {
+    target.hidden = true;
   };
-  const ondblclick = (event) => {
-    if (event.target.closest(".caption")) return;
+  const lookCloser = () => {
     sheet.cursor = place;
     openViewer();
   };
-  return element(
+  const onclick = (event) => {
+    const card = sheet.cards[place];
+    if (sheet.isLoading) return;
+    if (event.target.closest(".zoom, .flag")) return lookCloser();
+    if (event.shiftKey) return selectTo(place);
+    if (event.target.closest(".guess") && isOpen(card)) return acceptGuesses([card]);
+    sheet.cursor = place;
+    toggle();
+  };
+  const picture = element(
     "div",
-    { id: `card-${id}`, class: "card", role: "option", onclick, ondblclick },
-    element("img", { src: pictureUrl(id), draggable: false, onload }),
+    { class: "picture", ondblclick: lookCloser },
+    element("img", { src: pictureUrl(id), draggable: false, onload, onerror }),
+    element("div", { class: "marks" }),
     element("span", { class: "tick", "aria-hidden": true }, "✓"),
     element("span", { class: "zoom", "aria-hidden": true, title: "Look closer (V)" }, "⤢"),
-    element("div", { class: "words" }),
   );
-}
-
-function flag({ doubt, guess, label, fault }) {
-  const flagged = (text, kind = "") => element("span", { class: `flag name ${kind}`, title: text }, text);
-  if (fault) return flagged(fault);
-  if (doubt?.reason === "duplicate") return flagged(`A copy is in ${doubt.looks_like}`, "doubt");
-  if (doubt)
-    return flagged(doubt.looks_like ? `Looks like ${doubt.looks_like}` : "Unlike its class", "doubt");
-  return label === null && guess && !guess.known && sheet.view.kind !== "unfamiliar" && flagged("New class?");
+  const properties = { id: `card-${id}`, class: "card", role: "option", onclick };
+  return element("div", properties, picture, element("div", { class: "words" }));
 }
 
 export function move(across, down, selects = false) {
-  const wanted = sheet.cursor < 0 ? 0 : sheet.cursor + across + down * columns;
+  let wanted = sheet.cursor + across + down * shape().columns;
+  if (sheet.cursor < 0) wanted = across + down < 0 ? sheet.cards.length - 1 : 0;
   if (wanted < 0 || wanted >= sheet.cards.length) return;
   if (selects) return selectTo(wanted);
   sheet.cursor = wanted;
@@ -101,15 +113,18 @@ export function move(across, down, selects = false) {
 }
 
 function selectTo(place) {
-  const [first, last] = [Math.max(sheet.cursor, 0), place].sort((a, b) => a - b);
-  for (const card of sheet.cards.slice(first, last + 1)) sheet.selected.add(card.id);
+  const from = sheet.cursor < 0 ? place : sheet.cursor;
+  const between = sheet.cards.slice(Math.min(from, place), Math.max(from, place) + 1);
+  for (const card of between) sheet.selected.add(card.id);
   sheet.cursor = place;
   sheet.onChange();
 }
 
-export function toggle(place = sheet.cursor) {
-  const id = sheet.cards[place]?.id;
-  if (id && !sheet.selected.delete(id)) sheet.selected.add(id);
+/** Selects the picture at the cursor, or takes it out of the selection. */
+export function toggle() {
+  const id = sheet.cards[sheet.cursor]?.id;
+  if (sheet.selected.has(id)) sheet.selected.delete(id);
+  else if (id) sheet.selected.add(id);
   sheet.onChange();
 }
 

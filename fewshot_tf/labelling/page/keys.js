@@ -1,14 +1,13 @@
 // The keys, and the dialog that lists them.
 
-import { KEYS } from "./classes.js";
 import { $, element } from "./dom.js";
 
 /** By section: what a key does in words, its caps, and the action of each `event.key`. */
 const SECTIONS = {
   Label: [
-    ["Give one of the first ten classes", ["1", "…", "0"], {}],
+    ["Give the class that has this key", ["1", "…", "0"], {}],
     ["Find a class, or name a new one", ["L"], { l: "choose", "/": "choose" }],
-    ["Accept the guess", ["Enter"], { enter: "accept" }],
+    ["Accept the guess, or keep a doubted label", ["Enter"], { enter: "accept" }],
     ["Accept every guess shown", ["A"], { a: "acceptAll" }],
     ["None of the classes", ["X"], { x: "none" }],
     ["Clear the label", ["⌫"], { backspace: "clear", delete: "clear" }],
@@ -37,51 +36,53 @@ const SECTIONS = {
   ],
   "Go to": [
     ["Suggested", ["S"], { s: "suggested" }],
-    ["Map", ["M"], { m: "map" }],
+    ["Map, with the outlined picture marked", ["M"], { m: "map" }],
     ["Doubtful, unfamiliar", ["D", "U"], { d: "doubtful", u: "unfamiliar" }],
     ["All pictures", ["G"], { g: "all" }],
     ["A class by name", ["C"], { c: "findClass" }],
     ["The next or previous class", ["J", "K"], { j: "nextClass", k: "previousClass" }],
     ["Its guesses, or its labels", ["T"], { t: "otherTab" }],
-    ["Rename, merge or remove it", ["E"], { e: "edit" }],
-    ["A new class", ["+"], { "+": "newClass", "?": "help" }],
+    ["Rename, merge or remove it, or change its key", ["E"], { e: "edit" }],
+    ["A new class", ["+"], { "+": "newClass" }],
+    ["This list", ["?"], { "?": "help" }],
   ],
 };
-const ACTIONS = Object.assign(
-  {},
-  ...Object.values(SECTIONS)
-    .flat()
-    .map((row) => row[2]),
-);
+const ROWS = Object.values(SECTIONS).flat();
+const ACTIONS = Object.fromEntries(ROWS.flatMap(([, , actions]) => Object.entries(actions)));
 const REPEATABLE = ["left", "right", "up", "down", "smaller", "larger"];
+
+/** By its place too, since the top row of some keyboards has its digits under Shift. */
+function digitOf(event) {
+  if (event.ctrlKey || event.metaKey) return null;
+  return /^\d$/.test(event.key) ? event.key : /^Digit(\d)$/.exec(event.code)?.[1];
+}
+
+function actionOf(event) {
+  const action = ACTIONS[(event.ctrlKey || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase()];
+  return action === "undo" && event.shiftKey ? "redo" : action;
+}
 
 export function listenToKeys(act, giveClass) {
   addEventListener("keydown", (event) => {
-    const isTyping = event.target.closest("input, dialog:not(#viewer)") || $("dialog[open]:not(#viewer)");
+    const isTyping = $("dialog[open]:not(#viewer)");
     const isPressing = event.target.closest("button, a") && ["Enter", " "].includes(event.key);
-    if (isTyping || isPressing || event.altKey || event.defaultPrevented) return;
-    const key = (event.ctrlKey || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase();
-    const action = ACTIONS[key] === "undo" && event.shiftKey ? "redo" : ACTIONS[key];
-    // By its place too, since the top row of some keyboards has its digits under Shift.
-    const digit =
-      !action && !key.startsWith("ctrl+") && (/^\d$/.exec(key) ?? /(?<=^Digit)\d/.exec(event.code))?.[0];
-    if ((!action && !digit) || (key === "escape" && $("#viewer").open)) return;
+    const isClosingViewer = event.key === "Escape" && $("#viewer").open;
+    if (isTyping || isPressing || isClosingViewer || event.altKey || event.defaultPrevented) return;
+    const action = actionOf(event);
+    const digit = digitOf(event);
+    if (!action && !digit) return;
     event.preventDefault();
     if (event.repeat && !REPEATABLE.includes(action)) return;
-    if (digit) giveClass(KEYS.indexOf(digit));
-    else act(action, event);
+    if (action) act(action, event);
+    else giveClass(digit);
   });
 }
 
-$("#help .columns").append(
-  ...Object.entries(SECTIONS).map(([title, rows]) => {
-    const row = ([words, caps]) =>
-      element(
-        "div",
-        { class: "line" },
-        words,
-        element("span", { class: "keys" }, ...caps.map((cap) => element("kbd", {}, cap))),
-      );
-    return element("section", {}, element("h3", {}, title), ...rows.map(row));
-  }),
-);
+function helpRow([words, caps]) {
+  const keys = element("span", { class: "keys" }, ...caps.map((cap) => element("kbd", {}, cap)));
+  return element("div", { class: "line" }, words, keys);
+}
+
+for (const [title, rows] of Object.entries(SECTIONS)) {
+  $("#help .columns").append(element("section", {}, element("h3", {}, title), ...rows.map(helpRow)));
+}

@@ -1,137 +1,133 @@
 // What each key and button does, and when the page is drawn.
 
-import { allClasses, classNumbered, NONE_OF_THEM } from "./classes.js";
-import { $, counted, pictureUrl, toast } from "./dom.js";
+import { allClasses, classNamed, classWithKey, NONE_OF_THEM } from "./classes.js";
+import { $ } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { drawFinish, openFinish } from "./finish.js";
 import { drawFrame } from "./frame.js";
 import { drawGrid, measure, move, resize, select, toggle } from "./grid.js";
 import { listenToKeys } from "./keys.js";
-import { drawMap, moveLens, openUnderLens, resizeLens } from "./map.js";
+import { drawMap, moveLens, openUnderLens, pointOut, resizeLens } from "./map.js";
 import { openPalette } from "./palette.js";
 import { onChange, state, watch } from "./server.js";
-import { acceptable, label, load, refresh, sheet, show, takeStep, targets, turn } from "./sheet.js";
-import { drawViewer, isViewing, openViewer, toggleHeat } from "./viewer.js";
-import { addressOf, currentView, go, VIEWS } from "./views.js";
+import { load, refresh, sheet, show, turnBack, turnForward } from "./sheet.js";
+import { acceptAll, agree, changeClass, chooseLabel, clearLabels, labelAs, retrace } from "./steps.js";
+import { closeViewer, drawViewer, isViewing, openViewer, toggleHeat } from "./viewer.js";
+import { addressOf, currentView, go } from "./views.js";
 
 const isMap = () => sheet.view.kind === "map";
 
-/** `labelOf` gives a card's label; undefined leaves it as it is. */
-function labelEach(cards, labelOf, newClass) {
-  const pairs = cards.map((card) => [card.id, labelOf(card)]).filter(([, own]) => own !== undefined);
-  label(Object.fromEntries(pairs), newClass);
+function moveCursor(across, down, event) {
+  if (isMap()) moveLens(across, down);
+  else move(across, down, event.shiftKey && !isViewing());
 }
 
-function labelAs(name) {
-  labelEach(targets(), () => name);
-  if (!isViewing()) focusStage();
-}
-
-function chooseLabel() {
-  const cards = targets();
-  if (!cards.length) return;
-  openPalette({
-    title: `Label ${cards.length === 1 ? "this picture" : counted(cards.length, "picture")} as`,
-    picture: pictureUrl(cards[0].id),
-    first: cards[0].guess?.label,
-    choose: (name, isNew) => labelEach(cards, () => name, isNew ? name : undefined),
-  });
-}
-
-function stepThroughClasses(by) {
-  const classes = allClasses();
-  const place = classes.findIndex((one) => one.number === sheet.view.own?.number);
-  if (classes.length) go(addressOf(classes.at((Math.max(place, -Math.max(by, 0)) + by) % classes.length)));
-}
-
-const moving = (across, down) => (event) =>
-  isMap() ? moveLens(across, down) : move(across, down, event.shiftKey && !isViewing());
-const undoing = (way, word) => () =>
-  takeStep(
-    () => state.summary[way] && { do: way, number: state.summary[way].number },
-    (title) => `${word}: ${title}`,
-  );
-const resizing = (by) => () => {
+function zoom(by) {
   if (isMap()) return resizeLens(by);
   resize(by);
   measure();
   load();
+}
+
+function findClass(title, then) {
+  openPalette({ title, mayMake: false, choose: (name) => then(classNamed(name)) });
+}
+
+function stepThroughClasses(by) {
+  const classes = allClasses();
+  if (!classes.length) return;
+  const place = classes.findIndex(({ number }) => number === sheet.view.pictureClass?.number);
+  const first = by > 0 ? 0 : -1;
+  go(addressOf(classes.at(place < 0 ? first : (place + by) % classes.length)));
+}
+
+function showOnMap() {
+  if (!isMap()) pointOut(sheet.cards[sheet.cursor]?.id);
+  go("map");
+}
+
+function switchTab() {
+  const { kind, pictureClass } = sheet.view;
+  if (pictureClass) go(`${kind === "given" ? "guessed" : "given"}/${pictureClass.number}`);
+}
+
+function editClass() {
+  const pictureClass = sheet.view?.pictureClass;
+  if (pictureClass) openEditor(pictureClass);
+  else findClass("Change which class?", openEditor);
+}
+
+/** A name follows these keys, so their boxes open at any time. Otherwise its letters would run as keys. */
+const TYPING_ACTIONS = {
+  choose: chooseLabel,
+  edit: editClass,
+  findClass: () => findClass("Go to", (pictureClass) => go(addressOf(pictureClass))),
+  newClass: () =>
+    openPalette({ title: "New class", mayFind: false, choose: (name) => changeClass({ do: "add", class: name }) }),
 };
 
 const ACTIONS = {
-  ...Object.fromEntries(
-    Object.keys(VIEWS)
-      .filter((kind) => VIEWS[kind].key)
-      .map((kind) => [kind, () => go(kind)]),
-  ),
-  left: moving(-1, 0),
-  right: moving(1, 0),
-  up: moving(0, -1),
-  down: moving(0, 1),
-  toggle: () => (isViewing() ? $("#viewer").close() : toggle()),
+  suggested: () => go("suggested"),
+  doubtful: () => go("doubtful"),
+  unfamiliar: () => go("unfamiliar"),
+  all: () => go("all"),
+  map: showOnMap,
+  left: (event) => moveCursor(-1, 0, event),
+  right: (event) => moveCursor(1, 0, event),
+  up: (event) => moveCursor(0, -1, event),
+  down: (event) => moveCursor(0, 1, event),
+  toggle: () => (isViewing() ? closeViewer() : toggle()),
   selectAll: () => isViewing() || select(sheet.cards),
   selectNone: () => select([]),
-  choose: chooseLabel,
-  accept() {
-    if (isMap()) return openUnderLens();
-    labelEach(targets(), (card) =>
-      card.label === null ? card.guess?.label : (card.doubt?.looks_like ?? undefined),
-    );
-  },
-  acceptAll: () => isViewing() || sheet.isLoading || labelEach(acceptable(), (card) => card.guess.label),
+  accept: () => (isMap() ? openUnderLens() : agree()),
+  acceptAll: () => isViewing() || acceptAll(),
   none: () => labelAs(NONE_OF_THEM),
-  clear: () => labelEach(targets(), (card) => (card.label === null ? undefined : null)),
-  undo: undoing("undo", "Undone"),
-  redo: undoing("redo", "Redone"),
-  next: () => turn(true),
-  previous: () => turn(false),
+  clear: clearLabels,
+  undo: () => retrace("undo"),
+  redo: () => retrace("redo"),
+  next: turnForward,
+  previous: turnBack,
   reload: () => load(),
-  smaller: resizing(-1),
-  larger: resizing(1),
-  view: () => (isViewing() ? $("#viewer").close() : openViewer()),
+  smaller: () => zoom(-1),
+  larger: () => zoom(1),
+  view: () => (isViewing() ? closeViewer() : openViewer()),
   heat: toggleHeat,
-  findClass: () =>
-    openPalette({
-      title: "Go to",
-      mayMake: false,
-      choose: (name) => go(addressOf(allClasses().find((one) => one.name === name))),
-    }),
   nextClass: () => stepThroughClasses(1),
   previousClass: () => stepThroughClasses(-1),
-  otherTab: () =>
-    sheet.view.own && go(`${sheet.view.kind === "given" ? "guessed" : "given"}/${sheet.view.own.number}`),
-  edit: () => (sheet.view.own ? openEditor(sheet.view.own) : toast("Go to a class first, with C or J.")),
-  newClass: () =>
-    openPalette({
-      title: "New class",
-      mayFind: false,
-      choose: (name) => takeStep(() => ({ do: "add", class: name })),
-    }),
+  otherTab: switchTab,
   finish: openFinish,
   help: () => $("#help").showModal(),
 };
 
+function act(action, event) {
+  if (action in TYPING_ACTIONS) TYPING_ACTIONS[action]();
+  else if (sheet.view) ACTIONS[action](event);
+}
+
+function giveClass(key) {
+  if (sheet.view && classWithKey(key)) labelAs(classWithKey(key).name);
+}
+
 function focusStage() {
-  (isMap() ? $("#map canvas") : $("#grid")).focus();
+  if (isViewing()) $("#viewer").focus();
+  else $(isMap() ? "#map canvas" : "#grid").focus();
 }
 
 function showCurrentView() {
   if (!state.summary) return;
-  $("#viewer").close();
-  sheet.view = currentView();
+  closeViewer();
+  show(currentView());
   history.replaceState(null, "", `#${sheet.view.address}`);
-  drawFrame(labelAs); // the tools and the dock decide how much room is left
-  measure();
-  show(sheet.view);
+  measure(); // now that the view's tools are drawn, and before its cards are fetched
   focusStage();
   $("#classes [aria-current]")?.scrollIntoView({ block: "nearest" });
 }
 
 sheet.onChange = () => {
-  drawFrame(labelAs);
+  drawFrame();
   drawMap(isMap());
   drawGrid(openViewer);
-  drawViewer(labelAs);
+  drawViewer();
   drawFinish();
 };
 
@@ -144,21 +140,19 @@ onChange(() => {
 });
 
 addEventListener("hashchange", showCurrentView);
-addEventListener("resize", () => {
+new ResizeObserver(() => {
   if (!sheet.view) return;
   measure();
-  sheet.onChange();
-});
+  drawGrid(openViewer);
+}).observe($("#stage"));
 addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (button?.hasAttribute("data-close")) button.closest("dialog").close();
-  if (!button?.dataset.action || !sheet.view) return;
+  if (!sheet.view || !button || button.closest("dialog:not(#viewer)")) return;
   // After a click, Enter should accept a guess, and not press the button again.
-  if (event.detail) isViewing() ? $("#viewer").focus() : focusStage();
-  ACTIONS[button.dataset.action](event);
+  if (event.detail) focusStage();
+  if (button.dataset.action) act(button.dataset.action, event);
+  else if (button.dataset.label) labelAs(button.dataset.label);
 });
-listenToKeys(
-  (action, event) => sheet.view && ACTIONS[action](event),
-  (number) => sheet.view && classNumbered(number) && labelAs(classNumbered(number).name),
-);
+listenToKeys(act, giveClass);
 watch();

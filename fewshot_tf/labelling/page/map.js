@@ -16,6 +16,8 @@ const ground = document.createElement("canvas");
 const lens = { x: 0.5, y: 0.5, radius: 70 };
 let points = [];
 let tiles = new Map();
+/** The picture that is pointed out, and whether the lens has yet to go to it. */
+let sought = { id: null, drawsLens: false };
 let fetchedVersion, isFetching, isPaintDue;
 
 const onScreen = ({ x, y }) => [
@@ -23,6 +25,11 @@ const onScreen = ({ x, y }) => [
   MARGIN + y * (canvas.clientHeight - 2 * MARGIN),
 ];
 const colourOf = (point) => (point.number < 0 ? "#8b91a0" : `oklch(60% .15 ${hueOf(point.number)})`);
+
+export function pointOut(id) {
+  sought = { id, drawsLens: true };
+  repaint();
+}
 
 export async function drawMap(isShown) {
   $("#map").hidden = !isShown;
@@ -57,11 +64,13 @@ function repaint() {
 function chooseTiles() {
   const gap = points.length > 600 ? 2.1 * TILE : TILE + 3;
   const chosen = [];
-  for (const point of points.toSorted((a, b) => (a.id < b.id ? -1 : 1))) {
+  const byId = points.toSorted((a, b) => (a.id < b.id ? -1 : 1));
+  for (const point of [...points.filter(({ id }) => id === sought.id), ...byId]) {
     const [x, y] = onScreen(point);
     if (chosen.every((other) => Math.abs(other.left - x) > gap || Math.abs(other.top - y) > gap)) {
-      if (chosen.push({ ...point, left: x, top: y }) === MOST_TILES) break;
+      chosen.push({ ...point, left: x, top: y });
     }
+    if (chosen.length === MOST_TILES) break;
   }
   const newImage = (id) => element("img", { src: pictureUrl(id), onload: repaint });
   tiles = new Map(chosen.map(({ id }) => [id, tiles.get(id) ?? newImage(id)]));
@@ -69,9 +78,10 @@ function chooseTiles() {
 }
 
 function paintGround() {
-  for (const one of [canvas, ground]) {
-    [one.width, one.height] = [canvas.clientWidth * devicePixelRatio, canvas.clientHeight * devicePixelRatio];
-    one.getContext("2d").scale(devicePixelRatio, devicePixelRatio);
+  for (const layer of [canvas, ground]) {
+    layer.width = canvas.clientWidth * devicePixelRatio;
+    layer.height = canvas.clientHeight * devicePixelRatio;
+    layer.getContext("2d").scale(devicePixelRatio, devicePixelRatio);
   }
   const pen = ground.getContext("2d");
   const radius = Math.min(5, Math.max(1.8, 150 / Math.sqrt(points.length)));
@@ -85,7 +95,8 @@ function paintGround() {
   for (const tile of chooseTiles()) {
     const { naturalWidth: width, naturalHeight: height } = tiles.get(tile.id);
     if (!width) continue;
-    const [side, box] = [Math.min(width, height), [tile.left - TILE / 2, tile.top - TILE / 2, TILE, TILE]];
+    const side = Math.min(width, height);
+    const box = [tile.left - TILE / 2, tile.top - TILE / 2, TILE, TILE];
     pen.save();
     pen.beginPath();
     pen.roundRect(...box, 7);
@@ -112,6 +123,11 @@ function underLens() {
 
 function paintLens() {
   const pen = canvas.getContext("2d");
+  const soughtPoint = points.find(({ id }) => id === sought.id);
+  if (soughtPoint && sought.drawsLens) {
+    Object.assign(lens, { x: soughtPoint.x, y: soughtPoint.y });
+    sought.drawsLens = false;
+  }
   pen.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
   pen.drawImage(ground, 0, 0, canvas.clientWidth, canvas.clientHeight);
   Object.assign(pen, { fillStyle: "rgb(100 112 235 / 12%)", strokeStyle: "#6470eb", lineWidth: 2 });
@@ -119,32 +135,31 @@ function paintLens() {
   pen.arc(...onScreen(lens), lens.radius, 0, 2 * Math.PI);
   pen.fill();
   pen.stroke();
-  const under = underLens();
-  $("#lens h2").textContent = points.length
-    ? `${counted(under.length, "picture")} under the lens`
-    : "Drawing the map…";
-  const mix = [...Map.groupBy(under, (point) => classNumbered(point.number))]
-    .filter(([one]) => one)
-    .map(([one, own]) => [one, own.length])
-    .sort((a, b) => b[1] - a[1])
+  if (soughtPoint) {
+    Object.assign(pen, { strokeStyle: "#ffb000", lineWidth: 4 });
+    pen.beginPath();
+    pen.arc(...onScreen(soughtPoint), 0.8 * TILE, 0, 2 * Math.PI);
+    pen.stroke();
+  }
+  describeLens(underLens());
+}
+
+function describeLens(under) {
+  $("#lens h2").textContent = points.length ? `${counted(under.length, "picture")} under the lens` : "Drawing the map…";
+  const commonest = [...Map.groupBy(under, (point) => classNumbered(point.number))]
+    .map(([pictureClass, members]) => ({ pictureClass, count: members.length }))
+    .filter(({ pictureClass }) => pictureClass)
+    .sort((a, b) => b.count - a.count)
     .slice(0, 3);
-  draw($("#lens .mix"), mix, () =>
-    mix.map(([one, count]) =>
-      tinted(
-        "div",
-        one,
-        {},
-        keyCap(one),
-        nameOf(one.name),
-        element("span", { class: "count" }, number(count)),
-      ),
-    ),
-  );
-  const ids = under
-    .slice(0, MOST_SHOWN)
-    .map((point) => point.id)
-    .sort();
-  draw($("#lens .thumbs"), ids, () => ids.map((id) => element("img", { src: pictureUrl(id), alt: "" })));
+  const classRow = ({ pictureClass, count }) => {
+    const figure = element("span", { class: "count" }, number(count));
+    return tinted("div", pictureClass, {}, keyCap(pictureClass), nameOf(pictureClass.name), figure);
+  };
+  draw($("#lens .mix"), commonest, () => commonest.map(classRow));
+  const ids = under.slice(0, MOST_SHOWN).map((point) => point.id);
+  ids.sort((a, b) => (b === sought.id) - (a === sought.id) || a.localeCompare(b));
+  const thumbnail = (id) => element("img", { src: pictureUrl(id), alt: "", class: id === sought.id ? "sought" : null });
+  draw($("#lens .thumbs"), [ids, sought.id], () => ids.map(thumbnail));
 }
 
 export function moveLens(across, down) {

@@ -1,83 +1,83 @@
-// Choosing a class by typing a part of its name, or making one.
+// Choosing a class by typing its name, or making one.
 
 import { allClasses, keyCap, tinted } from "./classes.js";
 import { $, element, nameOf } from "./dom.js";
+import { matches, tidied } from "./matching.js";
 
 const MOST_SHOWN = 60;
+const NOTHING = -1;
 const dialog = $("#palette");
 const input = $("#palette input");
 const list = $("#palette-options");
+const question = $("#palette-question");
 let request;
 let options = [];
-let current = 0;
-
-const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+let marked = NOTHING;
 
 /** `choose` is given the name, and whether that is new. `first` names the class to put on top. */
 export function openPalette({ title, picture, first, mayFind = true, mayMake = true, choose }) {
   request = { first, mayFind, mayMake, choose };
   $("#palette-title").replaceChildren(picture ? element("img", { src: picture, alt: "" }) : "", title);
   input.value = "";
-  input.placeholder = !mayMake
-    ? "Find a class"
-    : mayFind && allClasses().length
-      ? "Find a class, or name a new one"
-      : "The class's name";
+  if (!mayMake) input.placeholder = "Find a class";
+  else if (mayFind && allClasses().length) input.placeholder = "Find a class, or name a new one";
+  else input.placeholder = "The class's name";
   dialog.showModal();
   filter();
 }
 
 function filter() {
-  const typed = input.value.trim().replace(/\s+/g, " ").normalize("NFC");
-  const rank = ({ name }) => {
-    if (!typed) return name === request.first ? 0 : 1;
-    return name === typed
-      ? 0
-      : folded(name) === folded(typed)
-        ? 1
-        : folded(name).startsWith(folded(typed))
-          ? 2
-          : 3;
-  };
-  const found = allClasses().filter((one) => folded(one.name).includes(folded(typed)));
-  options = request.mayFind ? found.sort((a, b) => rank(a) - rank(b)).slice(0, MOST_SHOWN) : [];
-  if (request.mayMake && typed && !options.some((one) => one.name === typed)) {
-    // "ripe" must not fall into "unripe", so a new class comes before those that only contain the letters.
-    options.splice(options.filter((one) => rank(one) < 3).length, 0, { name: typed, isNew: true });
+  const typed = tidied(input.value);
+  const classes = request.mayFind ? allClasses() : [];
+  question.hidden = true;
+  if (!typed) {
+    const isFirst = ({ name }) => name === request.first;
+    options = classes.toSorted((a, b) => isFirst(b) - isFirst(a)).slice(0, MOST_SHOWN);
+    return mark(classes.some(isFirst) || !request.mayMake ? 0 : NOTHING);
   }
-  point(0);
+  const { likely, unlikely, isClear } = matches(classes, typed);
+  const mayBeNew = request.mayMake && !classes.some(({ name }) => name === typed);
+  const newClass = mayBeNew ? [{ name: typed, isNew: true }] : [];
+  options = [...likely.slice(0, MOST_SHOWN), ...newClass, ...unlikely.slice(0, MOST_SHOWN)];
+  mark(isClear || !request.mayMake ? 0 : NOTHING);
 }
 
-function point(place) {
-  current = place;
-  list.replaceChildren(
-    ...options.map((one, own) => {
-      const properties = {
-        id: `option-${own}`,
-        role: "option",
-        "aria-selected": own === place,
-        onclick: () => choose(own),
-      };
-      if (one.isNew)
-        return element("div", properties, element("kbd", {}, "+"), nameOf(`New class “${one.name}”`));
-      return tinted("div", one, properties, keyCap(one), nameOf(one.name));
-    }),
-  );
-  input.setAttribute("aria-activedescendant", `option-${place}`);
+function mark(place) {
+  marked = place;
+  list.replaceChildren(...options.map(optionRow));
+  input.setAttribute("aria-activedescendant", list.children[place]?.id ?? "");
   list.children[place]?.scrollIntoView({ block: "nearest" });
 }
 
-function choose(place) {
-  if (!options[place]) return;
+function optionRow(option, place) {
+  const properties = {
+    id: `option-${place}`,
+    role: "option",
+    "aria-selected": place === marked,
+    onclick: () => choose(option),
+  };
+  if (option.isNew) return element("div", properties, element("kbd", {}, "+"), nameOf(`New class “${option.name}”`));
+  return tinted("div", option, properties, keyCap(option), nameOf(option.name));
+}
+
+function choose(option) {
   dialog.close();
-  request.choose(options[place].name, Boolean(options[place].isNew));
+  request.choose(option.name, Boolean(option.isNew));
+}
+
+/** Where the name may mean several things, the first Enter only asks. */
+function enter() {
+  if (marked !== NOTHING) return choose(options[marked]);
+  question.hidden = false;
+  mark(0);
 }
 
 input.addEventListener("input", filter);
 input.addEventListener("keydown", (event) => {
-  const by = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (event.isComposing || !(by || event.key === "Enter")) return;
+  if (event.isComposing || !["Enter", "ArrowDown", "ArrowUp"].includes(event.key)) return;
   event.preventDefault();
-  if (!by) choose(current);
-  else if (options.length) point((current + by + options.length) % options.length);
+  if (!options.length) return;
+  if (event.key === "ArrowDown") mark((marked + 1) % options.length);
+  else if (event.key === "ArrowUp") mark(marked > 0 ? marked - 1 : options.length - 1);
+  else if (!event.repeat) enter();
 });

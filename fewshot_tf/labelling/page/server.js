@@ -13,8 +13,10 @@ function changed(summary, isOnline) {
   // Answers can overtake each other, but after a restart any version is news.
   const isNews = summary && (!state.isOnline || !state.summary || summary.version >= state.summary.version);
   if (!isNews && isOnline === state.isOnline) return;
-  Object.assign(state, { summary: isNews ? summary : state.summary, isOnline });
-  if (state.summary) for (const listener of listeners) listener(state.summary);
+  if (isNews) state.summary = summary;
+  state.isOnline = isOnline;
+  if (!state.summary) return;
+  for (const listener of listeners) listener();
 }
 
 export async function call(route, body = {}) {
@@ -23,7 +25,8 @@ export async function call(route, body = {}) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
-  const response = await fetch(`api/${route}`, request).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  const response = await fetch(`api/${route}`, request).catch(() => null);
+  if (!response) throw new Error(UNREACHABLE);
   const answer = await response.json().catch(() => ({ error: "The server failed. Its terminal says why." }));
   if (answer.error) throw new Error(answer.error);
   if (answer.summary) changed(answer.summary, true);

@@ -3,199 +3,151 @@
 import { toast } from "./dom.js";
 import { call, inTurn, state } from "./server.js";
 
-const MOST_REMEMBERED = 50;
-const EMPTIED_BY_LABELS = ["suggested", "guessed", "unfamiliar", "lens"];
+/** The views whose next sheet comes by itself, once every picture shown has a label. */
+const TURN_BY_THEMSELVES = ["suggested", "guessed", "unfamiliar", "lens"];
+/** Milliseconds. The second half of a double press must not reach pictures that nobody has seen. */
+export const DOUBLE_PRESS = 600;
 
 export const sheet = {
   view: null,
   cards: [],
-  start: 0,
+  /** The ids of each earlier sheet. A refit reorders the view's list, so a place in it would not do. */
+  earlier: [],
+  /** How many of the view's pictures are on neither this sheet nor an earlier one. */
+  remaining: 0,
   capacity: 12,
   cursor: -1,
   selected: new Set(),
   /** How many of each picture's labels are on their way to the disk. */
   saving: new Map(),
   isLoading: false,
+  /** Until this time, the guesses are too new to be accepted all at once. */
+  unseenUntil: 0,
   /** It was suggested from this many embedded pictures. */
   chosenFrom: 0,
   /** That of the summary which the cards are at least as new as. */
   version: 0,
   onChange() {},
 };
-const skipped = new Set();
-/** By the step's number, so that undoing shows what it undid. */
-const sheetsOfSteps = new Map();
-let loads = 0;
+let skippedSuggestions = [];
+let latestLoad = 0;
 let isRefreshDue = false;
-let awaitsRefit = false;
+/** While the next sheet waits for a refit: when the key that ended this one was pressed. */
+let endedAt = null;
 
-export const embeddedCount = () =>
-  state.summary.loading ? 0 : state.summary.pictures - state.summary.waiting;
+export const turnsByItself = () => TURN_BY_THEMSELVES.includes(sheet.view.kind);
 export const isOpen = (card) => card.label === null && !sheet.saving.has(card.id);
-export const acceptable = () =>
-  sheet.cards.filter((card) => isOpen(card) && card.guess && isTrusted(card.guess));
-const isTrusted = ({ known, label }) =>
-  known && (sheet.view.kind !== "guessed" || label === sheet.view.own.name);
+const idsOf = (cards) => cards.map((card) => card.id);
+
+export function embeddedCount() {
+  const { loading, pictures, waiting } = state.summary;
+  return loading ? 0 : pictures - waiting;
+}
 
 /** The selection, or else the picture at the cursor. */
 export function targets() {
   if (sheet.isLoading) return [];
-  return sheet.cards.filter((card, place) =>
-    sheet.selected.size ? sheet.selected.has(card.id) : place === sheet.cursor,
-  );
+  if (sheet.selected.size) return sheet.cards.filter((card) => sheet.selected.has(card.id));
+  return sheet.cards.filter((_, place) => place === sheet.cursor);
 }
 
 export function show(view) {
-  Object.assign(sheet, { view, cards: [], version: 0 });
-  load(0);
+  // Suggestions that were skipped stay skipped.
+  if (sheet.view?.kind === "suggested") skippedSuggestions = sheet.earlier;
+  const earlier = view.kind === "suggested" ? skippedSuggestions : [];
+  Object.assign(sheet, { view, earlier, cards: [], remaining: 0, version: 0 });
+  load();
 }
 
-export function load(start = sheet.start) {
-  const own = ++loads;
-  awaitsRefit = false;
+/** Fetches the sheet that follows the `earlier` ones, or else that of these `ids`. */
+export function load({ earlier = sheet.earlier, ids = null, notBefore = 0 } = {}) {
+  const thisLoad = ++latestLoad;
+  endedAt = null;
   sheet.isLoading = sheet.view.kind !== "map";
   sheet.onChange();
   if (!sheet.isLoading) return;
   inTurn(async () => {
-    if (own !== loads) return;
-    const [chosenFrom, version] = [embeddedCount(), state.summary.version];
-    let answer = await fetchCards(start);
-    if (!answer.cards.length && start) answer = await fetchCards((start = 0));
-    if (own !== loads) return;
-    const cursor = Math.max(
-      0,
-      EMPTIED_BY_LABELS.includes(sheet.view.kind) ? answer.cards.findIndex(isOpen) : 0,
-    );
-    Object.assign(sheet, answer, { start, cursor, chosenFrom, version, selected: new Set() });
+    if (thisLoad !== latestLoad) return;
+    const chosenFrom = embeddedCount();
+    const version = state.summary.version;
+    let answer = await (ids ? fetchCards(ids.slice(0, sheet.capacity), earlier) : fetchNext(earlier));
+    if (!answer.cards.length && earlier.length) {
+      earlier = [];
+      answer = await fetchNext(earlier);
+    }
+    await new Promise((resolve) => setTimeout(resolve, notBefore - performance.now()));
+    if (thisLoad !== latestLoad) return;
+    const cursor = turnsByItself() ? Math.max(0, answer.cards.findIndex(isOpen)) : 0;
+    Object.assign(sheet, answer, { earlier, cursor, chosenFrom, version, selected: new Set() });
+    if (notBefore) sheet.unseenUntil = performance.now() + DOUBLE_PRESS;
   })
-    .catch((error) => state.isOnline && toast(error.message, true))
+    .catch((error) => {
+      if (state.isOnline) toast(error.message, true);
+    })
     .finally(() => {
-      if (own === loads) sheet.isLoading = false;
+      if (thisLoad !== latestLoad) return;
+      sheet.isLoading = false;
       sheet.onChange();
+      if (sheet.version && sheet.version !== state.summary.version) refresh();
     });
 }
 
-async function fetchCards(start) {
-  const { view, capacity: count } = sheet;
-  if (view.ids) return call("cards", { ids: view.ids.slice(start, start + count) });
-  if (view.kind !== "suggested")
-    return call("listed", { list: view.kind, class: view.own?.name, start, count });
-  const answer = await call("suggested", { count, skipped: [...skipped] });
-  if (answer.cards.length || !skipped.size) return answer;
-  skipped.clear();
-  return fetchCards(start);
+/** Which list the view shows, and what of it has been seen. */
+function listRequest(earlier) {
+  const { kind, pictureClass, ids } = sheet.view;
+  return { list: kind, class: pictureClass?.name, among: ids, skipped: earlier.flat() };
 }
 
-/** How many of the pictures shown are still in the view's list, and so lie before the next sheet. */
-function staying() {
-  const { kind, own } = sheet.view;
-  const stays = {
-    guessed: (card) => card.label === null && card.guess?.known && card.guess.label === own.name,
-    unfamiliar: (card) => card.label === null && !card.guess?.known,
-    given: (card) => card.label === own.name,
-    none: (card) => card.label === "",
-    doubtful: (card) => card.doubt,
-  }[kind];
-  return sheet.cards.filter(stays ?? (() => true)).length;
+const fetchNext = (earlier) => call("listed", { ...listRequest(earlier), count: sheet.capacity });
+const fetchCards = (ids, earlier) => call("cards", { ...listRequest(earlier), ids });
+
+export function turnForward() {
+  if (sheet.isLoading || !sheet.cards.length) return;
+  if (sheet.remaining || sheet.view.kind === "suggested") {
+    load({ earlier: [...sheet.earlier, idsOf(sheet.cards)] });
+  }
 }
 
-/** How many of the view's pictures come after this sheet. */
-export function remaining() {
-  const { kind, own, ids } = sheet.view;
-  const listed = ids?.length ?? (own ?? state.summary.counts)[kind] ?? Infinity;
-  return Math.max(0, listed - sheet.start - staying());
+export function turnBack() {
+  if (sheet.isLoading || !sheet.earlier.length) return;
+  load({ earlier: sheet.earlier.slice(0, -1), ids: sheet.earlier.at(-1) });
 }
 
-export function turn(isForward) {
-  if (sheet.isLoading || (isForward && !remaining())) return;
-  if (sheet.view.kind !== "suggested")
-    return load(isForward ? sheet.start + staying() : Math.max(0, sheet.start - sheet.capacity));
-  if (!isForward) return;
-  for (const card of sheet.cards.filter(isOpen)) skipped.add(card.id);
-  load(0);
+/** Every picture shown has its label, by a key that was pressed at this time. The next sheet follows the refit. */
+export function endSheet(pressedAt) {
+  endedAt = pressedAt;
+  sheet.isLoading = true;
+  refresh();
+}
+
+/** Brings back a sheet as it was before a step that has been undone. */
+export function restore(before) {
+  latestLoad++;
+  endedAt = null;
+  Object.assign(sheet, before, { isLoading: false, selected: new Set() });
+  refresh();
 }
 
 /** Brings the cards up to date with the server, where they lie. */
 export function refresh() {
-  if (!sheet.view || !state.isOnline) return;
-  if (awaitsRefit && !state.summary.fitting)
-    return load(sheet.view.kind === "lens" ? sheet.start + staying() : sheet.start);
-  if (isRefreshDue || sheet.view.kind === "map") return;
+  if (!sheet.view || sheet.view.kind === "map" || !state.isOnline) return;
+  if (endedAt !== null && !state.summary.fitting) {
+    return load({ earlier: [...sheet.earlier, idsOf(sheet.cards)], notBefore: endedAt + DOUBLE_PRESS });
+  }
+  if (isRefreshDue) return;
   isRefreshDue = true;
   inTurn(async () => {
     isRefreshDue = false;
     if (sheet.isLoading) return;
     if (!sheet.cards.length) return load();
-    const [own, version] = [loads, state.summary.version];
-    const { cards } = await call("cards", { ids: sheet.cards.map((card) => card.id) });
-    if (own !== loads) return;
-    const atCursor = sheet.cards[sheet.cursor]?.id;
-    if (cards.length < sheet.cards.length) sheet.cursor = cards.findIndex((card) => card.id === atCursor);
-    Object.assign(sheet, { cards, version });
+    const thisLoad = latestLoad;
+    const version = state.summary.version;
+    const answer = await fetchCards(idsOf(sheet.cards), sheet.earlier);
+    if (thisLoad !== latestLoad) return;
+    // Pictures that have left the heap are missing from the answer.
+    const cursor = idsOf(answer.cards).indexOf(sheet.cards[sheet.cursor]?.id);
+    Object.assign(sheet, answer, { cursor, version });
+    if (!sheet.cards.length) return load();
     sheet.onChange();
   }).catch(() => {}); // the next summary tries again
-}
-
-/** `labels` maps ids to classes. A card shows its label only once the server has it on disk. */
-export function label(labels, newClass) {
-  const ids = Object.keys(labels);
-  if (!ids.length) return;
-  const before = { view: sheet.view, start: sheet.start, cards: sheet.cards, cursor: sheet.cursor };
-  const closesSheet = sheet.cards.some(isOpen) && !Object.values(labels).includes(null);
-  for (const id of ids) sheet.saving.set(id, (sheet.saving.get(id) ?? 0) + 1);
-  sheet.selected.clear();
-  if (!Object.values(labels).includes(null)) advance(ids);
-  sheet.onChange();
-  inTurn(async () => {
-    try {
-      const { title, summary } = await call("step", { do: "label", labels, new: newClass });
-      for (const card of sheet.cards) if (card.id in labels) card.label = labels[card.id];
-      sheetsOfSteps.set(summary.undo.number, before);
-      if (sheetsOfSteps.size > MOST_REMEMBERED) sheetsOfSteps.delete(sheetsOfSteps.keys().next().value);
-      toast(title);
-    } catch (error) {
-      if (sheet.view === before.view) sheet.cursor = before.cursor;
-      toast(error.message, true);
-    }
-    for (const id of ids)
-      sheet.saving.get(id) > 1 ? sheet.saving.set(id, sheet.saving.get(id) - 1) : sheet.saving.delete(id);
-    if (closesSheet && sheet.view === before.view && isFinished()) {
-      awaitsRefit = sheet.isLoading = true;
-      refresh();
-    }
-    sheet.onChange();
-  });
-}
-
-function isFinished() {
-  const isLast = sheet.view.kind === "lens" && !remaining();
-  return (
-    EMPTIED_BY_LABELS.includes(sheet.view.kind) && !isLast && sheet.cards.every((card) => card.label !== null)
-  );
-}
-
-/** To the next picture that needs a label. With none left, to nowhere: a key too many must not relabel. */
-function advance(ids) {
-  const { cards, cursor } = sheet;
-  if (!ids.includes(cards[cursor]?.id)) return;
-  if (!EMPTIED_BY_LABELS.includes(sheet.view.kind))
-    return void (sheet.cursor = Math.min(cursor + 1, cards.length - 1));
-  const next = cards.findIndex((card, place) => place > cursor && isOpen(card));
-  sheet.cursor = next < 0 ? cards.findIndex(isOpen) : next;
-}
-
-/** A step that is no label. `makeBody` runs in its turn, and may give nothing. */
-export function takeStep(makeBody, wording = (title) => title) {
-  return inTurn(async () => {
-    const body = makeBody();
-    if (!body) return;
-    toast(wording((await call("step", body)).title));
-    const earlier = body.do === "undo" && sheetsOfSteps.get(body.number);
-    if (earlier && earlier.view === sheet.view) {
-      loads++;
-      awaitsRefit = false;
-      Object.assign(sheet, earlier, { isLoading: false, selected: new Set() });
-      refresh();
-    }
-  }).catch((error) => toast(error.message, true));
 }

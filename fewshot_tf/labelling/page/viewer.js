@@ -1,6 +1,6 @@
 // The picture at the cursor, large, with the reasons for its guess.
 
-import { caption, classNamed, keyCap, tinted } from "./classes.js";
+import { caption, classNamed, doubtWords, keyCap, sureness, tinted } from "./classes.js";
 import { $, draw, element, nameOf, percent, pictureUrl } from "./dom.js";
 import { call, state } from "./server.js";
 import { sheet } from "./sheet.js";
@@ -12,6 +12,7 @@ let showsHeat = true;
 let heatUrl, heatTimer, detailsOf;
 
 export const isViewing = () => dialog.open;
+export const closeViewer = () => dialog.close();
 
 export function openViewer() {
   if (!sheet.cards[sheet.cursor]) return;
@@ -27,59 +28,77 @@ export function toggleHeat() {
   else openViewer();
 }
 
-export function drawViewer(labelAs) {
-  const card = sheet.cards[sheet.cursor];
+export function drawViewer() {
   if (!dialog.open) return;
-  if (!card) return void (sheet.isLoading || sheet.saving.size || dialog.close());
-  const picture = $("#viewer-picture");
-  if (picture.getAttribute("src") !== pictureUrl(card.id, "large")) {
-    Object.assign(picture, { src: pictureUrl(card.id, "large"), alt: card.name });
+  const card = sheet.cards[sheet.cursor];
+  if (!card) {
+    const mayGetOne = sheet.isLoading || sheet.saving.size;
+    if (!mayGetOne) dialog.close();
+    return;
   }
   $("#viewer-name").textContent = card.name;
-  $("#viewer-label").replaceChildren(caption(card));
+  draw($("#viewer-label"), card, () => [caption(card), ...verdict(card)]);
+  if (!dialog.contains(document.activeElement) && !$("dialog[open]:not(#viewer)")) dialog.focus();
+  drawPicture(card);
   drawHeat(card);
-  const key = `${card.id} ${state.summary.version}`;
-  if (detailsOf === key) return;
-  if (!detailsOf?.startsWith(card.id)) drawDetails(null, labelAs);
-  detailsOf = key;
-  call("details", { id: card.id }).then(
-    (details) => detailsOf === key && drawDetails(details, labelAs),
-    () => {},
-  );
+  fetchDetails(card.id);
 }
 
-function drawDetails(details, labelAs) {
-  const { likeliest = [], nearest = [] } = details ?? {};
-  const bar = ({ label, probability }) => {
-    const [one, share] = [classNamed(label), percent(probability)];
-    const properties = { "--share": share, onclick: () => labelAs(label) };
-    return (
-      one &&
-      tinted(
-        "button",
-        one,
-        properties,
-        keyCap(one),
-        nameOf(label),
-        element("span", { class: "count" }, share),
-      )
-    );
+/** Whether the label is doubted, and what Enter would do. */
+function verdict(card) {
+  const enterButton = (words) =>
+    element("button", { "data-action": "accept" }, nameOf(words), element("kbd", {}, "Enter"));
+  if (card.label === null) return card.guess ? [sureness(card), enterButton("Accept this guess")] : [];
+  if (!card.doubt) return [];
+  const other = card.doubt.looks_like;
+  return [
+    element("p", { class: "flag" }, `Doubted. ${doubtWords(card.doubt)}.`),
+    enterButton(`Keep ${card.label}`),
+    other && element("button", { "data-label": other }, nameOf(`Change to ${other}`)),
+  ];
+}
+
+function drawPicture({ id, name, fault }) {
+  const picture = $("#viewer-picture");
+  picture.hidden = Boolean(fault);
+  $("#viewer-fault").hidden = !fault;
+  $("#viewer-fault").textContent = `Cannot be read: ${fault}`;
+  if (fault || picture.getAttribute("src") === pictureUrl(id, "large")) return;
+  // A browser goes on showing an element's old picture until the new one has come.
+  picture.replaceWith(element("img", { id: picture.id, src: pictureUrl(id, "large"), alt: name }));
+}
+
+async function fetchDetails(id) {
+  const key = `${id} ${state.summary.version}`;
+  if (detailsOf === key) return;
+  if (!detailsOf?.startsWith(id)) drawDetails(null);
+  detailsOf = key;
+  const details = await call("details", { id }).catch(() => null);
+  if (detailsOf === key) drawDetails(details);
+}
+
+function drawDetails(details) {
+  const fill = (items, drawItem, otherwise) => {
+    if (!details) return [];
+    return items.length ? items.map(drawItem) : [element("p", {}, otherwise)];
   };
-  const example = ({ id, name, label }) =>
-    tinted(
-      "figure",
-      classNamed(label),
-      { title: name },
-      element("img", { src: pictureUrl(id), alt: name }),
-      element("figcaption", { class: "name" }, label),
-    );
-  const otherwise = (text) => [details && element("p", {}, text)];
-  draw($("#viewer-likeliest"), details, () =>
-    likeliest.length ? likeliest.map(bar) : otherwise("There is no guess yet."),
-  );
-  draw($("#viewer-nearest"), details, () =>
-    nearest.length ? nearest.map(example) : otherwise("There is no example yet."),
-  );
+  draw($("#viewer-likeliest"), details, () => fill(details?.likeliest, classBar, "There is no guess yet."));
+  draw($("#viewer-nearest"), details, () => fill(details?.nearest, exampleFigure, "There is no example yet."));
+}
+
+function classBar({ label, probability }) {
+  const pictureClass = classNamed(label);
+  if (!pictureClass) return null;
+  const share = percent(probability);
+  const properties = { "--share": share, "data-label": label };
+  const count = element("span", { class: "count" }, share);
+  return tinted("button", pictureClass, properties, keyCap(pictureClass), nameOf(label), count);
+}
+
+function exampleFigure({ id, name, label }) {
+  const picture = element("img", { src: pictureUrl(id), alt: name });
+  const words = element("figcaption", { class: "name", title: label }, label);
+  return tinted("figure", classNamed(label), { title: name }, picture, words);
 }
 
 function drawHeat({ id, guess }) {
@@ -92,13 +111,20 @@ function drawHeat({ id, guess }) {
   const [image, words] = heat.children;
   heat.classList.add("loading");
   words.textContent = "Finding what decided…";
-  image.onerror = () => (words.textContent = "There is no heat map for this picture.");
+  image.onerror = () => {
+    words.textContent = "There is no heat map for this picture.";
+  };
   image.onload = () => {
     if (image.getAttribute("src").split("&")[0] !== url) return;
     heat.classList.remove("loading");
     words.textContent = `The lit parts speak for ${guess.label}`;
   };
-  heatTimer = setTimeout(() => (image.src = `${url}&version=${state.summary.version}`), HEAT_DELAY);
+  heatTimer = setTimeout(() => {
+    image.src = `${url}&version=${state.summary.version}`;
+  }, HEAT_DELAY);
 }
 
-dialog.addEventListener("close", () => (heatUrl = detailsOf = null));
+dialog.addEventListener("close", () => {
+  heatUrl = null;
+  detailsOf = null;
+});

@@ -17,7 +17,7 @@ export const VIEWS = {
   doubtful: {
     title: "Doubtful",
     key: "D",
-    hint: "Your labels that the other labels speak against.",
+    hint: "Your labels that the other labels speak against. Give the right class, or press Enter to keep the label.",
     empty: ["No label looks wrong", "A slip shows up here once its class has a few examples."],
   },
   unfamiliar: {
@@ -55,21 +55,22 @@ export const VIEWS = {
   lens: { title: "From the map", hint: "The pictures that were under the lens. M goes back." },
 };
 
-const inLens = { ids: [] };
+let idsInLens = [];
 
 export function openLens(ids) {
-  inLens.ids = ids;
+  idsInLens = ids;
   go("lens");
 }
 
-/** Its `kind`, with a class's view its class as `own`, and with the lens its `ids`. */
+/** A view has a `kind`. That of a class also has its `pictureClass`, and that of the lens its `ids`. */
 export function currentView() {
   const [kind, number] = location.hash.slice(1).split("/");
   if (kind === "guessed" || kind === "given") {
-    const own = classNumbered(Number(number));
-    if (own) return { ...VIEWS[kind], kind, own, title: own.name, address: `${kind}/${number}` };
-  } else if (Object.hasOwn(VIEWS, kind) && (kind !== "lens" || inLens.ids.length)) {
-    return { ...VIEWS[kind], kind, address: kind, ids: kind === "lens" ? inLens.ids : null };
+    const pictureClass = classNumbered(Number(number));
+    const address = `${kind}/${number}`;
+    if (pictureClass) return { ...VIEWS[kind], kind, address, pictureClass, title: pictureClass.name };
+  } else if (Object.hasOwn(VIEWS, kind) && (kind !== "lens" || idsInLens.length)) {
+    return { ...VIEWS[kind], kind, address: kind, ids: kind === "lens" ? idsInLens : null };
   }
   return { ...VIEWS.suggested, kind: "suggested", address: "suggested" };
 }
@@ -79,4 +80,7 @@ export function go(address) {
   dispatchEvent(new Event("hashchange")); // at once, so that the next key finds the new view
 }
 
-export const addressOf = (one) => `${one.guessed || !one.given ? "guessed" : "given"}/${one.number}`;
+/** A class opens on its guesses, unless it has only labels. */
+export function addressOf({ number, given, guessed }) {
+  return `${guessed || !given ? "guessed" : "given"}/${number}`;
+}

@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fewshot_tf.classifier.familiarity import UNKNOWN
-from fewshot_tf.classifier.inputs import thumbnail
-from fewshot_tf.classifier.prediction import Answer, Prediction
+from fewshot_tf.classifier import UNKNOWN, Answer, Prediction, thumbnail
 from pipelines.outputs import output_file
 
 if TYPE_CHECKING:

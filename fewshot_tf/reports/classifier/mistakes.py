@@ -5,8 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from fewshot_tf.classifier.inputs import thumbnail
-from fewshot_tf.classifier.prediction import Answer
+from fewshot_tf.classifier import Answer, thumbnail
 from fewshot_tf.reports.classifier.gallery import Card, picture_page
 from pipelines.outputs import output_file
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fewshot_tf.classifier.prediction import RUNNERS_UP, Prediction
+from fewshot_tf.classifier import RUNNERS_UP, Prediction
 from fewshot_tf.reports.spreadsheet import csv_rows
 
 PREDICTION_TABLE = "table of predictions"

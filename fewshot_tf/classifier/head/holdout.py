@@ -1,0 +1,191 @@
+"""Holding examples out: which go together, and how a head's scores do on them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.optimize import minimize_scalar
+from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
+
+from fewshot_tf.evaluation.statistics import standard_error
+
+FOLDS = 5
+NEVER_HELD_OUT = -1
+# Twins are this much closer, in squared distance, than pictures of two classes usually are.
+TWIN_SHARE = 0.15
+MOST_SAMPLED = 600
+MOST_SAMPLED_OF_A_CLASS = 30
+MOST_SCORES = 2**20
+LEAST_AND_MOST_SHARPNESS = (0.05, 50.0)
+
+
+class Holdout(NamedTuple):
+    """How the examples are held out. Each field has an entry for each example."""
+
+    groups: np.ndarray
+    """A number that the examples share which are held out together."""
+    folds: np.ndarray
+    """`NEVER_HELD_OUT` where holding the example out would leave nothing of its class."""
+    has_twin: np.ndarray
+    """Whether its class has another example with nearly the same features."""
+
+
+class HeldOutScores(NamedTuple):
+    """How a head did on the examples that were held out."""
+
+    scale: float
+    """The factor that calibrates its scores."""
+    predicted: np.ndarray
+    confidences: np.ndarray
+    losses: np.ndarray
+    """Brier's, which a wrong label cannot blow up."""
+
+    @classmethod
+    def of(cls, scores: np.ndarray, labels: np.ndarray) -> "HeldOutScores":
+        scale = calibrated_scale(scores, labels)
+        probabilities = softmax(scores * np.float32(scale), axis=1)
+        of_label = probabilities[np.arange(len(labels)), labels]
+        losses = np.sum(probabilities**2, axis=1) - 2 * of_label + 1
+        return cls(scale, scores.argmax(axis=1), probabilities.max(axis=1), losses)
+
+    def beats(self, other: "HeldOutScores") -> bool:
+        """Whether it is better by a standard error. A few examples make a noisy judge."""
+        gains = other.losses - self.losses
+        return len(gains) > 1 and bool(gains.mean() > standard_error(gains))
+
+
+def plan_holdout(rows: np.ndarray, labels: np.ndarray, group_names: np.ndarray) -> Holdout:
+    """Examples are held out together if they share a group's name, or are twins.
+
+    Twins are parted again where they make up most of their class. Then it is the class that is narrow.
+
+    Args:
+        rows: the examples' centred features.
+        labels: their classes, counting from 0.
+        group_names: empty for an example that is in no group.
+    """
+    alone = np.arange(len(labels))
+    name_numbers = np.unique(group_names, return_inverse=True)[1]
+    named = np.where(group_names == "", alone, len(labels) + name_numbers)
+    twins = _twins(rows, labels)
+    has_twin = np.bincount(twins)[twins] > 1
+    twins = np.where(_is_most_of_class(twins, labels), alone, len(labels) + twins)
+    # Twins may also chain named groups together, until they are most of a class.
+    is_chained = _is_most_of_class(joined(named, twins), labels)
+    groups = joined(named, np.where(is_chained, alone, len(labels) + twins))
+    return Holdout(groups, assign_folds(labels, groups), has_twin)
+
+
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Group numbers that are shared wherever those of `first` or of `second` are."""
+    nodes = first.max() + second.max() + 2
+    links = scipy.sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (nodes, nodes))
+    components = connected_components(links, directed=False)[1]
+    return np.unique(components[first], return_inverse=True)[1]
+
+
+def assign_folds(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each example's fold. A group stays in one fold, and no fold takes a whole class."""
+    group_folds = np.full(groups.max() + 1, NEVER_HELD_OUT)
+    dealt = 0
+    for rows in class_rows(labels):
+        class_groups = np.unique(groups[rows])
+        if len(class_groups) > 1:
+            waiting = class_groups[group_folds[class_groups] == NEVER_HELD_OUT]
+            group_folds[waiting] = (dealt + np.arange(len(waiting))) % FOLDS
+            dealt += len(waiting)
+    folds = group_folds[groups]
+    for rows in class_rows(labels):
+        if np.ptp(folds[rows]) == 0:
+            folds[rows] = NEVER_HELD_OUT
+    return folds
+
+
+def independent_sample(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The rows of a bounded sample with one example of each group, from classes that have several."""
+    random = np.random.default_rng(0)
+    firsts = [rows[np.unique(groups[rows], return_index=True)[1]] for rows in class_rows(labels)]
+    most_of_each = max(MOST_SAMPLED_OF_A_CLASS, MOST_SAMPLED // len(firsts))
+    sample: list[int] = []
+    for label in random.permutation(len(firsts)):
+        rows = random.permutation(firsts[label])[:most_of_each]
+        if 1 < len(rows) <= MOST_SAMPLED - len(sample):
+            sample.extend(rows)
+    return np.sort(np.array(sample, int))
+
+
+def class_rows(labels: np.ndarray) -> list[np.ndarray]:
+    """The rows of each class."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def enough_of(rows: np.ndarray, classes: int) -> np.ndarray:
+    """A sample of the rows whose scores are enough to settle a number or two."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[: MOST_SCORES // classes])
+
+
+def calibrated_scale(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The factor for held-out scores, `[count, classes]`, with which a confidence of 0.8 is right 80%.
+
+    Only the top label is judged, so a mislabelled example costs no more than a hard one. The targets
+    are Platt's: a few examples that are all right do not prove certainty.
+    """
+    rows = enough_of(np.arange(len(labels)), scores.shape[1])
+    scores = scores[rows].astype(np.float64)
+    right = scores.argmax(axis=1) == labels[rows]
+    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
+
+    def loss(probabilities: np.ndarray) -> float:
+        top = probabilities.max(axis=1).clip(1e-9, 1 - 1e-9)
+        return -np.mean(targets * np.log(top) + (1 - targets) * np.log1p(-top))
+
+    return best_scale(scores, loss)
+
+
+def best_scale(scores: np.ndarray, loss: Callable[[np.ndarray], float]) -> float:
+    """The factor for the scores whose probabilities have the least loss."""
+    unit = 1 / max(scores.std(axis=1).mean(), 1e-9)
+
+    def loss_at(log_sharpness: float) -> float:
+        return loss(softmax(scores * (unit * np.exp(log_sharpness)), axis=1))
+
+    # A coarse look first, because the loss levels off once the probabilities saturate.
+    least, most = np.log(LEAST_AND_MOST_SHARPNESS)
+    coarse, step = np.linspace(least, most, 8, retstep=True)
+    near = min(coarse, key=loss_at)
+    best = minimize_scalar(loss_at, bounds=(near - step, near + step), options={"xatol": 0.01})
+    return float(unit * np.exp(best.x))
+
+
+def _twins(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A number for each example, shared by the examples of a class that a chain of twins links."""
+    squares = np.vecdot(rows, rows)
+    by_class = class_rows(labels)
+    # Sums over all pairs, less those within classes. With one class, its own pairs are all there is.
+    total_distance = 2.0 * len(labels) * squares.sum()
+    pairs = len(labels) ** 2
+    if len(by_class) > 1:
+        for members in by_class:
+            class_sum = rows[members].sum(axis=0)
+            total_distance -= 2 * (len(members) * squares[members].sum() - class_sum @ class_sum)
+            pairs -= len(members) ** 2
+    twins = np.zeros(len(labels), int)
+    found = 0
+    for members in by_class:
+        distances = squares[members, None] + squares[members] - 2 * rows[members] @ rows[members].T
+        count, numbers = connected_components(distances <= TWIN_SHARE * total_distance / pairs)
+        twins[members] = found + numbers
+        found += count
+    return twins
+
+
+def _is_most_of_class(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each example, whether holding its group out would leave under half of its class."""
+    _, cells, cell_sizes = np.unique(
+        np.stack([groups, labels]), axis=1, return_inverse=True, return_counts=True
+    )
+    sizes = cell_sizes[cells]
+    class_sizes = np.bincount(labels)[labels]
+    return (2 * sizes > class_sizes + 1) | (sizes == class_sizes)
