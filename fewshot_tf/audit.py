@@ -10,7 +10,9 @@ from collections.abc import Sequence
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.import_flag import add_import_flag
+from fewshot_tf.cli.plan_flags import named_sources
 from fewshot_tf.evaluation.plan import Plan
+from fewshot_tf.evaluation.sources import plan_for_each_source
 from fewshot_tf.runs.folder import Run
 
 __all__ = ["main"]
@@ -21,7 +23,9 @@ LEAK_FOUND = 1
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("audit", __doc__)
     parser.add_argument("run", metavar="RUN", help="a finished run folder")
-    parser.add_argument("--data", metavar="D", help="the run's data, if it has moved")
+    parser.add_argument(
+        "--data", action="append", metavar="D", help="the run's data if it has moved, or others"
+    )
     parser.add_argument(
         "--episodes", type=at_least(2), metavar="E", help="default: as many as it was tested on"
     )
@@ -32,11 +36,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _audit(arguments: argparse.Namespace) -> int:
     run = Run(arguments.run)
+    plans = plan_for_each_source([run], Plan(episodes=arguments.episodes), named_sources(arguments))
     from fewshot_tf.evaluation.audits import audit_run
 
-    audit = audit_run(run, Plan(data=arguments.data, episodes=arguments.episodes))
-    print(json.dumps(audit.as_json(), indent=2) if arguments.json else audit)
-    return LEAK_FOUND if audit.leaks else 0
+    audits = {plan.source_name: audit_run(run, plan) for plan in plans}
+    leaks = list(dict.fromkeys(leak for audit in audits.values() for leak in audit.leaks))
+    first = audits[plans[0].source_name]
+    if len(audits) == 1:
+        print(json.dumps(first.as_json(), indent=2) if arguments.json else first)
+    elif arguments.json:
+        by_source = {name: audit.as_json() for name, audit in audits.items()}
+        print(json.dumps(first.as_json() | {"leaks": leaks, "sources": by_source}, indent=2))
+    else:
+        print("\n\n".join(f"{name}\n{audit}" for name, audit in audits.items()))
+    return LEAK_FOUND if leaks else 0
 
 
 if __name__ == "__main__":

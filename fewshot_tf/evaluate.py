@@ -5,7 +5,6 @@ Or test a classifier on labelled pictures: evaluate MODEL --data LABELLED.
 """
 
 import argparse
-import dataclasses
 import json
 import sys
 from collections.abc import Sequence
@@ -15,10 +14,9 @@ from typing import Any
 from fewshot_tf.cli.classifier_evaluation import add_classifier_flags, evaluate_classifier, names_classifier
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
-from fewshot_tf.cli.plan_flags import add_plan_flags, named_sources, only_source, runs_and_plan
+from fewshot_tf.cli.plan_flags import add_plan_flags, refuse_several, runs_and_plans
 from fewshot_tf.evaluation.episode_lists import EPISODE_LIST, save_episodes
 from fewshot_tf.evaluation.plan import Plan
-from fewshot_tf.evaluation.sources import source_names
 from fewshot_tf.reports.research.details import (
     EPISODE_TABLE,
     PICTURE_TABLE,
@@ -61,26 +59,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _evaluate(arguments: argparse.Namespace, parser: Parser) -> None:
     if names_classifier(arguments):
-        arguments.data = only_source(arguments.data, "A classifier's test")
+        refuse_several(arguments.data or (), "A classifier's test")
+        arguments.data = arguments.data and arguments.data[0]
         return evaluate_classifier(arguments, parser)
     if bool(arguments.runs) == bool(arguments.features):
         raise UserError("Name one or more run folders, or else --features. See 'fewshot-tf evaluate --help'.")
-    runs, plan = runs_and_plan(arguments)
-    sources = named_sources(arguments)
+    runs, plans = runs_and_plans(arguments)
     for name in _FOR_ONE_SOURCE:
         if getattr(arguments, name):
-            only_source(sources, "--" + name.replace("_", "-"))
-    if arguments.save_episodes and plan.protocol == "poor-shots":
+            refuse_several(plans, "--" + name.replace("_", "-"))
+    if arguments.save_episodes and arguments.protocol == "poor-shots":
         raise UserError(
             "An episode list cannot hold spoilt pictures. Drop --save-episodes, or the --protocol."
         )
     _check_outputs(arguments)
-    if len(sources) > 1:
-        summary = _score_each_source(runs, plan, sources)
+    if len(plans) > 1:
+        summary = _score_each_source(runs, plans)
     else:
-        summary = _score_and_write(
-            runs, dataclasses.replace(plan, data=sources[0] if sources else None), arguments
-        )
+        summary = _score_and_write(runs, plans[0], arguments)
     # Last, so that a reader that leaves early costs no file.
     print(json.dumps(summary, indent=2) if arguments.json else comparison_text(summary, arguments.format))
 
@@ -101,16 +97,16 @@ def _score_and_write(runs: list[Run], plan: Plan, arguments: argparse.Namespace)
     return comparison.summary()
 
 
-def _score_each_source(runs: list[Run], plan: Plan, sources: list[str]) -> dict[str, Any]:
+def _score_each_source(runs: list[Run], plans: list[Plan]) -> dict[str, Any]:
     from fewshot_tf.evaluation.comparison import Comparison, joined_summary
     from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
 
     summaries = []
-    for source, name in zip(sources, source_names(sources), strict=True):
+    for plan in plans:
         try:
-            shared = SharedEpisodes(runs, dataclasses.replace(plan, data=source), name)
+            shared = SharedEpisodes(runs, plan)
         except UserError as error:
-            raise UserError(f"{name}: {error}") from error
+            raise UserError(f"{plan.source_name}: {error}") from error
         summaries.append(Comparison(shared).summary())
     return joined_summary(summaries)
 

@@ -1,14 +1,13 @@
 """Write runs' tables and figures as one self-contained HTML page, and as files in a folder beside it."""
 
 import argparse
-import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from fewshot_tf.cli.command import Parser, at_least, run_command
 from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, user_path
-from fewshot_tf.cli.plan_flags import add_plan_flags, named_sources, only_source, runs_and_plan
+from fewshot_tf.cli.plan_flags import add_plan_flags, refuse_several, runs_and_plans
 from fewshot_tf.reports.research.report_files import files_of
 from pipelines.errors import UserError
 
@@ -42,13 +41,13 @@ def _report(arguments: argparse.Namespace) -> None:
         raise UserError(f"--out needs a file name that ends in .html, not {page}.")
     outputs = [Output("--out", file, kind) for file, kind in files_of(page).items()]
     check_outputs(outputs, arguments.overwrite)
-    runs, plan = runs_and_plan(arguments)
-    plan = dataclasses.replace(plan, data=only_source(named_sources(arguments), "A report"))
+    runs, plans = runs_and_plans(arguments)
+    refuse_several(plans, "A report")
     from fewshot_tf.evaluation.comparison import Comparison
     from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
     from fewshot_tf.reports.research.page import write_report
 
-    shared = SharedEpisodes(runs, plan)
+    shared = SharedEpisodes(runs, plans[0])
     shown = list(dict.fromkeys(arguments.show or range(min(3, shared.episodes))))
     if max(shown) >= shared.episodes or len(shown) > MOST_SHOWN:
         raise UserError(f"--show takes up to {MOST_SHOWN} episode numbers from 0 to {shared.episodes - 1}.")

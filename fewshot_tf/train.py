@@ -36,7 +36,8 @@ def _train(arguments: argparse.Namespace) -> None:
     config = make_config(**given_settings(arguments))
     warn_of_idle_flags(arguments, config)
     if arguments.crop:
-        warn_if_crop_cuts_nothing(DataSpec.parse(config.data), config.framing)
+        for source in config.sources:
+            warn_if_crop_cuts_nothing(DataSpec.parse(source), config.framing)
     out = Path(arguments.out or _default_folder(config))
     results = train_run(config, out)
     if results:
@@ -45,8 +46,10 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _default_folder(config: Config) -> Path:
-    data = DataSpec.parse(config.data)
-    name = Path(data.location).stem if data.benchmark == "custom" else data.benchmark
+    specs = [DataSpec.parse(source) for source in config.sources]
+    name = "+".join(
+        Path(spec.location).stem if spec.benchmark == "custom" else spec.benchmark for spec in specs
+    )
     episodes = f"{config.way}way-{config.shot}shot" if config.protocol == "balanced" else config.protocol
     return Path("runs", f"{name}-{config.method.replace(':', '.')}-{episodes}")
 

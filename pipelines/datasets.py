@@ -12,16 +12,16 @@ from pipelines import randomness
 from pipelines.augment import augment
 from pipelines.episode import Episode, Table, of_any_size
 from pipelines.errors import UserError
+from pipelines.mixture import AnySampler
 from pipelines.random_crops import RandomCrops
 from pipelines.records import Records
-from pipelines.sampler import Sampler
 
 # What a stream's Python code raised, which TensorFlow passes on only as text.
 _failures: list[UserError] = []
 
 
 def episode_stream(
-    table: Table, sampler: Sampler, steps: range | None, tasks: int = 1, augmentation: str = "none"
+    table: Table, sampler: AnySampler, steps: range | None, tasks: int = 1, augmentation: str = "none"
 ) -> tf.data.Dataset:
     """`(Episode, query labels)` for each step, `tasks` tasks at a time. Without `steps` it has no end."""
     key = randomness.root_key(sampler.seed, "augment episodes")

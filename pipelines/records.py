@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,11 @@ class Records:
 
     def __len__(self) -> int:
         return len(self._index)
+
+    @property
+    def parts(self) -> Sequence["Records"]:
+        """The records of each source: just these, unless several were joined."""
+        return [self]
 
     @property
     def labels(self) -> np.ndarray:

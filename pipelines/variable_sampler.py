@@ -32,15 +32,7 @@ class VariableSampler(Sampler):
         return cls(class_pool(records, split, smallest, drop_small), smallest, seed)
 
     def draw(self, first: int, count: int) -> Draw:
-        """Padded to the largest. Padding repeats the task's own pictures, for batch normalisation's sake."""
-        tasks = [self._task(key) for key in self.keys(first, count)[:, None]]
-        modes = [
-            {"mode": "wrap"} if name in ("support", "query") else {"constant_values": PADDING}
-            for name in Draw._fields
-        ]
-        return Draw(
-            *(_stacked(parts, mode) for parts, mode in zip(zip(*tasks, strict=True), modes, strict=True))
-        )
+        return padded_together([self._task(key) for key in self.keys(first, count)[:, None]])
 
     def batches(self, tasks: int, batch: int) -> Iterator[Draw]:
         """One at a time, so none is padded."""
@@ -81,8 +73,16 @@ def episode_sizes(counts: np.ndarray, beta: float, chances: np.ndarray) -> tuple
     return np.minimum((weights / weights.sum() * (support - len(counts))).astype(int) + 1, left), queries
 
 
-def _stacked(parts: tuple[np.ndarray, ...], mode: dict) -> np.ndarray:
-    longest = max(part.shape[-1] for part in parts)
-    return np.stack(
-        [np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, longest - part.shape[-1])], **mode) for part in parts]
-    )
+def padded_together(tasks: list[Draw]) -> Draw:
+    """Draws that lack the axis of tasks, as one draw that is padded to the largest.
+
+    Padding repeats the task's own pictures, for batch normalisation's sake.
+    """
+    stacked = {}
+    for name, parts in zip(Draw._fields, zip(*tasks, strict=True), strict=True):
+        mode: dict = {"mode": "wrap"} if name in ("support", "query") else {"constant_values": PADDING}
+        longest = max(part.shape[-1] for part in parts)
+        leading_axes = [(0, 0)] * (parts[0].ndim - 1)
+        padded = [np.pad(part, [*leading_axes, (0, longest - part.shape[-1])], **mode) for part in parts]
+        stacked[name] = np.stack(padded)
+    return Draw(**stacked)

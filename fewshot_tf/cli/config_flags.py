@@ -12,7 +12,7 @@ from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.config.config import Config
 from fewshot_tf.config.fields import Setting
 from fewshot_tf.config.recipes import field_name, overridden, read_recipe, shipped
-from fewshot_tf.config.settings import SETTINGS, read_option_value, spelt_out
+from fewshot_tf.config.settings import SETTINGS, checked_setting, read_option_value, spelt_out
 from fewshot_tf.reproduction.budgets import full_recipe, named_cell
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -64,7 +64,8 @@ def add_config_flags(parser: ConfigParser) -> None:
 def flag_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The settings that were given as flags."""
     given = {name: value for name, value in vars(arguments).items() if value is not None}
-    return {name: value for name, value in given.items() if name in SETTINGS or "." in name}
+    settings = {name: value for name, value in given.items() if name in SETTINGS or "." in name}
+    return {name: checked_setting(name, value) for name, value in settings.items()}
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -93,7 +94,8 @@ def _flag_arguments(name: str, setting: Setting) -> dict[str, Any]:
     if setting.kind is bool:
         return {"help": description, "action": argparse.BooleanOptionalAction}
     metavar = {int: "N", float: "X", str: name.upper()}[setting.kind]
-    return {"help": description, "type": setting.kind, "metavar": metavar}
+    action = "append" if setting.repeats else "store"
+    return {"help": description, "type": setting.kind, "metavar": metavar, "action": action}
 
 
 def published_figure(recipe: str | None, benchmark: str) -> str:

@@ -2,13 +2,14 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sized
 from pathlib import Path
 from typing import Any
 
 from fewshot_tf.cli.command import Parser, at_least
 from fewshot_tf.cli.import_flag import add_import_flag
 from fewshot_tf.evaluation.plan import OWN_METHOD, POOR_KINDS, PROTOCOLS, Plan
+from fewshot_tf.evaluation.sources import plan_for_each_source
 from fewshot_tf.heads import HEADS
 from fewshot_tf.runs.folder import Run
 from pipelines.errors import UserError, unknown_name
@@ -50,11 +51,11 @@ def add_plan_flags(parser: Parser, runs: str = "+") -> None:
     add("--ranker", metavar="RUN", help="the embedding that finds atypical pictures (default: resnet18)")
 
 
-def runs_and_plan(arguments: argparse.Namespace) -> tuple[list[Run], Plan]:
-    """The plan names no data yet, since `--data` may be given several times."""
+def runs_and_plans(arguments: argparse.Namespace) -> tuple[list[Run], list[Plan]]:
+    """The runs, and a plan for each source."""
     given: dict[str, Any] = {}
     for field in dataclasses.fields(Plan):
-        value = getattr(arguments, field.name)
+        value = getattr(arguments, field.name, None)
         if value is not None and field.name != "data":
             given[field.name] = tuple(dict.fromkeys(value)) if isinstance(value, list) else value
     if arguments.load_episodes is not None:
@@ -68,7 +69,8 @@ def runs_and_plan(arguments: argparse.Namespace) -> tuple[list[Run], Plan]:
     if given.keys() & {"poor_kinds", "poor_shares", "ranker"} and arguments.protocol != "poor-shots":
         raise UserError("--poor-kinds, --poor-shares and --ranker need --protocol poor-shots.")
     distinct = {Path(path).resolve(): path for path in arguments.runs}
-    return [Run(path) for path in distinct.values()], Plan(**given)
+    runs = [Run(path) for path in distinct.values()]
+    return runs, plan_for_each_source(runs, Plan(**given), named_sources(arguments))
 
 
 def named_sources(arguments: argparse.Namespace) -> list[str]:
@@ -77,11 +79,10 @@ def named_sources(arguments: argparse.Namespace) -> list[str]:
     return list(distinct.values())
 
 
-def only_source(sources: Sequence[str] | None, taker: str) -> str | None:
-    """The one source, or None if there is none. `taker` is what cannot take several."""
-    if sources and len(sources) > 1:
+def refuse_several(sources: Sized, taker: str) -> None:
+    """`taker` is what cannot take several sources."""
+    if len(sources) > 1:
         raise UserError(f"{taker} takes one source, not {len(sources)}. Name just one with --data.")
-    return sources[0] if sources else None
 
 
 def _name(kind: str, text: str, known: Collection[str]) -> str:

@@ -14,6 +14,8 @@ BASELINES = {
 
 def run_summary(results: dict[str, Any], published: str = "") -> str:
     rows = [(results["method"], results)]
+    if len(results.get("sources", ())) > 1:
+        rows += [(f"  on {name}", figures) for name, figures in results["sources"].items()]
     rows += [
         (title, results["baselines"][key]) for key, title in BASELINES.items() if key in results["baselines"]
     ]

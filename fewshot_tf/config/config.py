@@ -10,7 +10,15 @@ from fewshot_tf.config.aliases import ALIASES, alias_of
 from fewshot_tf.config.checks import refuse_senseless_combinations
 from fewshot_tf.config.defaults import distance_temperature, with_defaults
 from fewshot_tf.config.recipes import for_its_shot
-from fewshot_tf.config.settings import DEVICE_SETTINGS, FIELDS, PLAIN_DEFAULTS, RunSettings, spelt_out
+from fewshot_tf.config.settings import (
+    DEVICE_SETTINGS,
+    FIELDS,
+    PLAIN_DEFAULTS,
+    RunSettings,
+    as_sources,
+    checked_setting,
+    spelt_out,
+)
 from fewshot_tf.config.shipped_weights import spelt_init
 from fewshot_tf.methods.options import MODEL_OPTIONS, Options
 from fewshot_tf.methods.own_code import names_function
@@ -45,7 +53,8 @@ class Config(RunSettings):
         fields = {name: value for name, value in given.items() if name in FIELDS}
         options = {name: value for name, value in given.items() if name not in FIELDS}
         if "data" in fields:
-            fields["data"] = str(DataSpec.parse(fields["data"]))
+            sources = [str(DataSpec.parse(source)) for source in as_sources(fields["data"])]
+            fields["data"] = checked_setting("data", list(dict.fromkeys(sources)))
         if fields.get("init"):
             fields["init"] = spelt_init(fields["init"])
 

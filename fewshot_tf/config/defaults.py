@@ -7,7 +7,7 @@ those that follow from other settings, and the user's.
 from typing import TYPE_CHECKING, Any
 
 from fewshot_tf.backbones import BACKBONES, backbone_entry
-from fewshot_tf.config.settings import PLAIN_DEFAULTS, checked_setting
+from fewshot_tf.config.settings import PLAIN_DEFAULTS, as_sources, checked_setting
 from fewshot_tf.config.shipped_weights import META_TRAINING, WEIGHTS
 from pipelines.sources import DataSpec
 
@@ -37,7 +37,7 @@ _PRETRAINED = {"ink": False, "learning_rate": 1e-5, "adapter_rate_factor": 30.0}
 def with_defaults(given: dict[str, Any], method: "Assembly") -> dict[str, Any]:
     """A value for every field, from the fields that were given and the method's parts."""
     first = PLAIN_DEFAULTS | given
-    of_data = _data_defaults(given["data"]) if "data" in given else {}
+    of_data = _data_defaults(as_sources(given["data"])[0]) if "data" in given else {}
     values = PLAIN_DEFAULTS | of_data
     if first["init"] in WEIGHTS:
         values |= META_TRAINING

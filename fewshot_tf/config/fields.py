@@ -22,9 +22,15 @@ class Setting:
     positive: bool = False
     takes_function: bool = False
     """It also takes a user's `pkg.module:function`."""
+    repeats: bool = False
+    """It also takes a list of values, which becomes a tuple. Its flag may be given several times."""
 
     def checked(self, name: str, value: Any) -> Any:
         """The value in the setting's type, or an error that says what the setting takes."""
+        if self.repeats and isinstance(value, list | tuple) and value:
+            single = dataclasses.replace(self, repeats=False)
+            values = tuple(single.checked(name, item) for item in value)
+            return values if len(values) > 1 else values[0]
         value = self._converted(value)
         if type(value) is not self.kind:
             raise UserError(f"`{name}` takes {KINDS_IN_WORDS[self.kind]}, not {value!r}.")

@@ -25,7 +25,9 @@ DEVICE_SETTINGS = ("precision", "xla", "cpu_devices")
 class RunSettings:
     """The fields of a `Config`, and what follows from them alone."""
 
-    data: str = setting("demo", "demo, a folder, a CSV, BENCHMARK:PATH or tfds:NAME")
+    data: str | tuple[str, ...] = setting(
+        "demo", "demo, a folder, a CSV, BENCHMARK:PATH or tfds:NAME; repeat it for several", repeats=True
+    )
     split_seed: int = setting(0, "divides the classes of data that comes without a split")
     drop_small_classes: bool = setting(False, "leave out classes with too few pictures for an episode")
     skip_unreadable: bool = setting(False, "leave out files that cannot be read as pictures")
@@ -89,7 +91,7 @@ class RunSettings:
 
     validate_every: int = setting(500, "steps between validations", least=1)
     validation_episodes: int = setting(600, "episodes in a validation", least=2)
-    episodes: int = setting(2000, "test episodes", least=2)
+    episodes: int = setting(2000, "test episodes, for each source", least=2)
     episode_seed: int = setting(0, "fixes the validation and test episodes")
 
     precision: str = setting(
@@ -109,6 +111,11 @@ class RunSettings:
     def as_settings(self) -> dict[str, Any]:
         """Each field and each `PART.ARGUMENT`, as `Config` takes them."""
         return {name: getattr(self, name) for name in FIELDS} | self.options
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The `data`, as a tuple even if it is one source."""
+        return as_sources(self.data)
 
     @property
     def pretrain_pooling(self) -> str:
@@ -141,6 +148,10 @@ SETTINGS: dict[str, Setting] = {
     "options": Setting(str, "any argument of a part, as in head.penalty=2,gate.activation=relu"),
 }
 """Every name that a flag or a recipe can set, except those of the form `PART.ARGUMENT`."""
+
+
+def as_sources(data: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (data,) if isinstance(data, str) else data
 
 
 def checked_setting(name: str, value: Any) -> Any:

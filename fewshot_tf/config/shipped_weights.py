@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipelines.errors import UserError
-from pipelines.sources.class_splits import StandardSplit
 
 
 class ShippedWeights(NamedTuple):
@@ -47,12 +46,6 @@ def init_path(init: str) -> Path:
     if init in WEIGHTS and not Path(init).exists():
         return Path(str(resources.files("fewshot_tf") / "weights" / f"{init}.keras"))
     return Path(init)
-
-
-def classes_seen_by(init: str) -> list[str]:
-    """The classes that shipped weights were trained on; none for any other `init`."""
-    splits = StandardSplit(WEIGHTS[init].benchmark).split_of if init in WEIGHTS else {}
-    return [name for name, split in splits.items() if split == "train"]
 
 
 def refuse_missing_init(init: str) -> None:

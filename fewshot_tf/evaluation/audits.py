@@ -10,6 +10,7 @@ from fewshot_tf.evaluation.plan import Plan
 from fewshot_tf.evaluation.shared_episodes import SharedEpisodes
 from fewshot_tf.evaluation.statistics import estimate
 from fewshot_tf.runs.folder import Run, records_for
+from fewshot_tf.runs.trained_classes import trained_among
 from fewshot_tf.runs.wording import result_warnings
 from pipelines.episode import Episode
 from pipelines.errors import UserError
@@ -20,7 +21,7 @@ def audit_run(run: Run, plan: Plan) -> Audit:
     shared = SharedEpisodes([run], plan)
     entry = shared.entries[0]
     episodes = EpisodeAudit(entry.predict, entry.table, shared.sampler, shared.episodes)
-    trained = run.trained_classes_among(shared.records, shared.sampler.pool.classes)
+    trained = trained_among(run.trained_classes, shared.records, shared.sampler.pool.classes)
     data_checks = audit_data.data_checks(shared.records, episodes, run.config.backbone, trained)
     return _audit(episodes, entry.transductive, entry.model.fixed_size, data_checks, shared.warnings(entry))
 
@@ -56,6 +57,8 @@ def audit_method(
         'queries shuffled'
     """
     config = make_config(**{"method": "protonet", **settings}, data=data, episodes=episodes)
+    if len(config.sources) > 1:
+        raise UserError("`audit_method` takes one source. Call it for each.")
     records = records_for(config)
     shape = config.test_shape
     pool = class_pool(records, "test", shape, config.drop_small_classes)

@@ -14,6 +14,10 @@ class Plan:
     """What to score on one source. A field left at None takes the first run's value."""
 
     data: str | None = None
+    source_number: int = 0
+    """Without `data`, which of the runs' own sources is scored."""
+    source_name: str = ""
+    """What tables call the source; by default, its benchmark's or its folder's name."""
     split: str = "test"
     way: int | None = None
     shot: int | None = None

@@ -12,7 +12,7 @@ from fewshot_tf.heads.head import Head
 from fewshot_tf.kernels.library import own_kernels
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.episode import Draw, Episode, EpisodeShape, Table, of_any_size
-from pipelines.sampler import Sampler
+from pipelines.mixture import AnySampler
 
 Predict = Callable[[Episode], Any]
 """From an `Episode` to logits, `[tasks, views, queries, way]`."""
@@ -75,7 +75,7 @@ def tasks_per_batch(shape: EpisodeShape, item_values: int) -> int:
     return max(1, VALUES_PER_BATCH // (shape.views * items * max(item_values, items)))
 
 
-def batch_for(table: Table, sampler: Sampler) -> int:
+def batch_for(table: Table, sampler: AnySampler) -> int:
     """`tasks_per_batch` for the sampler's episodes of this table's items."""
     any_number = sampler.draw(0, 1).support[0, 0, :1]
     return tasks_per_batch(sampler.shape, table.read(any_number).size)
@@ -91,6 +91,6 @@ def accuracies(predict: Predict, table: Table, draws: Iterable[Draw]) -> np.ndar
     return 100 * np.concatenate([hit.mean(axis=(1, 2)) for hit in hits])
 
 
-def sampled_accuracies(predict: Predict, table: Table, sampler: Sampler, episodes: int) -> np.ndarray:
+def sampled_accuracies(predict: Predict, table: Table, sampler: AnySampler, episodes: int) -> np.ndarray:
     """`accuracies` on the sampler's first episodes."""
     return accuracies(predict, table, sampler.batches(episodes, batch_for(table, sampler)))

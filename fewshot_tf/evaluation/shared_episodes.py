@@ -17,11 +17,12 @@ from fewshot_tf.evaluation.episode_lists import EpisodeList
 from fewshot_tf.evaluation.features import Embedder
 from fewshot_tf.evaluation.plan import OWN_METHOD, Plan
 from fewshot_tf.evaluation.poor_shots import PoorShots, WithOccluded, least_typical
-from fewshot_tf.evaluation.sources import records_to_score, source_names
+from fewshot_tf.evaluation.sources import no_shared_episodes, records_to_score, source_names
 from fewshot_tf.heads import head_class
 from fewshot_tf.methods.model import FewShotModel
 from fewshot_tf.methods.model_file import load_model
 from fewshot_tf.runs.folder import Run
+from fewshot_tf.runs.trained_classes import trained_among
 from fewshot_tf.runs.wording import result_warnings
 from pipelines.episode import Draw, EpisodeShape, Table
 from pipelines.errors import UserError, some_of
@@ -79,23 +80,20 @@ class Condition:
 
 
 class SharedEpisodes:
-    """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone.
+    """Opens the runs, settles the plan's blanks, and embeds each picture once for each backbone."""
 
-    `source_name` is what tables call the data; by default, its benchmark's or its folder's name.
-    """
-
-    def __init__(self, runs: Sequence[Run], plan: Plan, source_name: str | None = None) -> None:
+    def __init__(self, runs: Sequence[Run], plan: Plan) -> None:
         self.runs = runs
-        self._data = plan.data or runs[0].config.data
-        self._records_of_runs = records_to_score(runs, plan.data, plan.split)
+        self._data = plan.data or runs[0].config.sources[plan.source_number]
+        if plan.data:
+            self._records_of_runs = records_to_score(runs, plan.data, plan.split)
+        else:
+            self._records_of_runs = [run.records(plan.source_number) for run in runs]
         records = self._records_of_runs[0]
         for run, run_records in zip(runs, self._records_of_runs, strict=True):
             if not _same_pictures(run_records, records):
-                raise UserError(
-                    f"{runs[0].path} and {run.path} have different data or class splits, so they share no "
-                    "episodes. Pass `data` to score both on one set, or evaluate them apart."
-                )
-        self.source_name = source_name or source_names([self._data])[0]
+                raise no_shared_episodes(runs[0], run)
+        self.source_name = plan.source_name or source_names([self._data])[0]
         self._settle(plan, records, runs[0].config, class_order=all(run.config.leaking for run in runs))
         self.models = [load_model(run.path) for run in runs]
         self.item_size = max(model.encoded_dim for model in self.models)
@@ -149,7 +147,7 @@ class SharedEpisodes:
         warnings = result_warnings(
             run.config.backbone, self.records.benchmark, self.is_leaking(entry), self.records.class_names
         )
-        seen = run.trained_classes_among(self.records, self.classes)
+        seen = trained_among(run.trained_classes, self.records, self.classes)
         if seen:
             warnings.append(
                 f"{run.path} was trained on {len(seen)} classes named as these are: {some_of(seen, 3)}."

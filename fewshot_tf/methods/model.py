@@ -88,6 +88,8 @@ class FewShotModel(Learner):
     ) -> None:
         super().__init__(name=name, dtype="float32")
         self.episode_shape = shape
+        self.trained_classes: dict[str, str] = {}
+        """What `train` has trained its weights on, so that a run that starts from them knows too."""
         if spec is None:
             self._assemble(**parts)
         elif parts or not hasattr(spec, "model_arguments"):
@@ -363,6 +365,7 @@ class FewShotModel(Learner):
             "tones": self.tones.to_json(),
             "shape": self.episode_shape and dataclasses.asdict(self.episode_shape),
             "options": options,
+            "trained_classes": [list(entry) for entry in self.trained_classes.items()],
             "parts": model_config.serialized(self.backbone, self._adapters, self.head, self.extra_losses),
         }
 
@@ -371,7 +374,9 @@ class FewShotModel(Learner):
         config = migrated(config)
         shape = config["shape"] and EpisodeShape(**config["shape"])
         parts = model_config.deserialized(config["parts"]) | {"tones": Tones.from_json(config.get("tones"))}
-        return cls(shape=shape, name=config["name"], **parts, **config["options"])
+        model = cls(shape=shape, name=config["name"], **parts, **config["options"])
+        model.trained_classes = dict(config.get("trained_classes", []))
+        return model
 
     def get_build_config(self) -> None:
         """The size is among the options, so `from_config` builds it."""

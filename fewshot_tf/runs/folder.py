@@ -1,7 +1,8 @@
 """The run folder: claiming one for training, and opening a finished one."""
 
+import functools
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from os import PathLike
@@ -12,11 +13,13 @@ from filelock import FileLock, Timeout
 
 from fewshot_tf.config.config import Config
 from fewshot_tf.config.migrations import config_from_json, config_to_json
-from fewshot_tf.config.shipped_weights import classes_seen_by
+from fewshot_tf.runs.trained_classes import TrainedClasses, classes_seen_by, training_classes_of
 from pipelines.errors import UserError
 from pipelines.framing import Tones
+from pipelines.mixture import JoinedRecords
 from pipelines.preparation import open_records
 from pipelines.records import Records
+from pipelines.sources import DataSpec
 from pipelines.storage import read_versioned_json, remove_partials, write_json
 
 RUN_FORMAT, RESULTS_FORMAT = 2, 1
@@ -98,13 +101,13 @@ class RunFolder:
 
     def record(self, config: Config, records: Records, init_digest: str) -> None:
         versions = {name: metadata.version(name) for name in ("fewshot-tf", "tensorflow", "keras", "numpy")}
-        trained = [records.class_names[number] for number in records.classes_in("train")]
         content = {
             "format": RUN_FORMAT,
             **config_to_json(config),
             "digests": {"data": records.digest, "init": init_digest},
+            "source_digests": [part.digest for part in records.parts],
             "versions": {"python": platform.python_version(), **versions},
-            "trained_classes": list(dict.fromkeys(trained + classes_seen_by(config.init))),
+            "trained_classes": classes_seen_by(config.init) | training_classes_of(records),
         }
         write_json(self.config_file, content)
 
@@ -121,19 +124,18 @@ class Run(RunFolder):
             raise UserError(f"{self.path} has not finished. Run its `train` command again to finish it.")
         self.results = read_versioned_json(self.results_file, RESULTS_FORMAT)
 
-    def records(self, data: str | None = None) -> Records:
-        """The run's own data, checked to be unchanged; or other data, framed for this model."""
-        if data is not None:
-            return records_for(self.config, data)
+    def records(self, source_number: int = 0) -> Records:
+        """One of the run's own sources, checked to be unchanged."""
+        source = self.config.sources[source_number]
         try:
-            records = records_for(self.config)
+            records = records_for(self.config, source)
         except UserError as error:
             raise UserError(
                 f"The data of {self.path} has moved or changed. {error} If it has moved, pass `data`."
             ) from error
         if not self.trained_on(records):
             raise UserError(
-                f"{self.config.data} has changed since {self.path} was trained, so its test classes may not "
+                f"{source} has changed since {self.path} was trained, so its test classes may not "
                 "be the same. Restore it, or name it with `data` to use it as it is now."
             )
         return records
@@ -142,21 +144,27 @@ class Run(RunFolder):
         return read_versioned_json(self.episodes_file, RESULTS_FORMAT)["accuracies"]
 
     def trained_on(self, records: Records) -> bool:
-        return records.digest == self.stored()["digests"]["data"]
+        stored = self.stored()
+        return records.digest in stored.get("source_digests", [stored["digests"]["data"]])
 
-    def trained_classes_among(self, records: Records, classes: Iterable[int]) -> list[str]:
-        """The names of those classes of the records that this run was trained on."""
-        trained = set(self.stored().get("trained_classes", ()))
-        return [records.class_names[number] for number in classes if records.class_names[number] in trained]
+    @functools.cached_property
+    def trained_classes(self) -> TrainedClasses:
+        """Its own training classes, and those of the weights that it started from."""
+        return classes_seen_by(self.path)
 
 
 def records_for(config: Config, data: str | None = None) -> Records:
+    """The records of one source, as this run reads it. Without `data`, all the run's sources together."""
+    if data is None:
+        parts = [records_for(config, source) for source in config.sources]
+        return parts[0] if len(parts) == 1 else JoinedRecords(parts)
+    is_trained_on = str(DataSpec.parse(data)) in config.sources
     # The run's own data gives its range of values again. Other data is read by that range.
-    tones = Tones(plain=config.tones.plain) if data is None else config.tones
+    tones = Tones(plain=config.tones.plain) if is_trained_on else config.tones
     return open_records(
-        data or config.data,
+        data,
         config.framing.with_tones(tones),
         split_seed=config.split_seed,
         skip_unreadable=config.skip_unreadable,
-        uncropped=data is None and "paper" in (config.pretrain_augment, config.augment),
+        uncropped=is_trained_on and "paper" in (config.pretrain_augment, config.augment),
     )

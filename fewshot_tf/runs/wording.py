@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from fewshot_tf.backbones import BACKBONES
-from fewshot_tf.config.shipped_weights import classes_seen_by
+from fewshot_tf.runs.trained_classes import classes_seen_by, trained_among, training_classes_of
 from pipelines.errors import some_of
 from pipelines.records import Records
 from pipelines.sources import FRAMINGS
@@ -41,12 +41,18 @@ def pretraining_overlap(backbone: str, benchmark: str, classes: Collection[str])
     )
 
 
-def shipped_overlap(init: str, records: Records) -> list[str]:
-    """The warning, if one is due, that shipped weights were trained on some of the test classes."""
-    tested = {records.class_names[number].rpartition("/")[2] for number in records.classes_in("test")}
-    if seen := sorted(tested.intersection(classes_seen_by(init))):
-        return [f"{init} was trained on {len(seen)} of the test classes: {some_of(seen, 3)}."]
-    return []
+def init_overlap(init: str, records: Records) -> list[str]:
+    """The warning, if one is due, that the starting weights were trained on some of the test classes."""
+    seen = sorted(trained_among(classes_seen_by(init), records, records.classes_in("test")))
+    return [f"{init} was trained on {len(seen)} of the test classes: {some_of(seen, 3)}."] if seen else []
+
+
+def sources_overlap(records: Records) -> list[str]:
+    """The warning, if one is due, that one source trains on classes that another tests."""
+    seen = sorted(trained_among(training_classes_of(records), records, records.classes_in("test")))
+    if not seen:
+        return []
+    return [f"{len(seen)} test classes are named like another source's training classes: {some_of(seen, 3)}."]
 
 
 def smaller_pictures(records: Records) -> str | None:

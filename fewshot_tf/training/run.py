@@ -44,7 +44,9 @@ def run_unless_finished(
     samplers = make_samplers(planned, records)
     with folder.claimed(wait) if cluster.is_chief else nullcontext():
         config = folder.resumable(config)  # again, since another process may have begun it meanwhile
-        folder.refuse_changed("data", records.digest, f"`data={config.data}`")
+        folder.refuse_changed(
+            "data", records.digest, " or ".join(f"`data={source}`" for source in config.sources)
+        )
         if cluster.workers == 1 and _is_finished(folder, config, export):  # other workers would wait for ever
             log.info("%s is already finished.", folder.path)
             return Run(folder.path).results

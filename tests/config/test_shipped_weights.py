@@ -5,8 +5,9 @@ import pytest
 
 from fewshot_tf import UserError, load_model, make_config, train_run
 from fewshot_tf.config.recipes import read_recipe
-from fewshot_tf.config.shipped_weights import WEIGHTS, classes_seen_by, init_path
+from fewshot_tf.config.shipped_weights import WEIGHTS, init_path
 from fewshot_tf.runs.folder import Run, records_for
+from fewshot_tf.runs.trained_classes import classes_seen_by, trained_among
 from fewshot_tf.training.starting_weights import new_model
 from tests.synthetic import blotches
 
@@ -44,7 +45,7 @@ def test_misfits_are_refused(settings, message, tmp_path):
 
 
 def test_pretraining_may_go_on_from_them_and_their_classes_are_not_new(tmp_path):
-    seen = classes_seen_by("conv4-64-cifarfs")
+    seen = list(classes_seen_by("conv4-64-cifarfs"))
     assert len(seen) == 64
     for split, names in {"train": ["p", "q"], "val": ["r", "s"], "test": [seen[0], "t"]}.items():
         for name, colour in zip(names, ("red", "blue"), strict=True):
@@ -64,7 +65,9 @@ def test_pretraining_may_go_on_from_them_and_their_classes_are_not_new(tmp_path)
     assert f"1 of the test classes: {seen[0]}" in json.dumps(results["warnings"])
     assert results["history"]["pretraining"][-1]["step"] == 1 and "untrained" not in results["baselines"]
     records = records_for(config)
-    assert Run(tmp_path / "run").trained_classes_among(records, records.classes_in("test")) == [seen[0]]
+    assert trained_among(Run(tmp_path / "run").trained_classes, records, records.classes_in("test")) == [
+        seen[0]
+    ]
 
 
 @pytest.mark.parametrize("name", WEIGHTS)
