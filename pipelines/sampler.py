@@ -68,18 +68,24 @@ def _too_few_classes(records: Records, split: str, way: int) -> UserError:
     return UserError(f"{way}-way episodes need {way} classes, but the {split} split has {count}. {remedy}")
 
 
+def most_spoilt_shots(share: float, shot: int) -> int:
+    return int(share * shot + 1e-9)  # 0.6 × 5 must not round down to 2
+
+
 @dataclass(frozen=True)
 class Sampler:
     """Tasks whose views share their classes and no picture.
 
     Labelled support is listed class by class. Queries and unlabelled support are shuffled, since
     their position would tell their label; `class_order` keeps the same pictures and lets it leak.
+    `spoil` gives the last view wrong pictures for up to that share of each class's labelled shots.
     """
 
     pool: ClassPool
     shape: EpisodeShape
     seed: int
     class_order: bool = False
+    spoil: float = 0.0
     varies: ClassVar[bool] = False
     """Its episodes differ in size."""
 
@@ -98,6 +104,8 @@ class Sampler:
             class_keys, self.pool.counts[members], shape.pictures_per_class
         )
         pictures = pictures.reshape(count, shape.way, shape.views, -1).swapaxes(1, 2)
+        if self.spoil:
+            pictures[:, -1, :, : shape.shot] = self._spoilt(pictures[:, -1, :, : shape.shot], keys)
         labelled, unlabelled, query = (
             part.reshape(count, shape.views, -1)
             for part in np.split(pictures, [shape.shot, shape.shot + shape.unlabelled], axis=-1)
@@ -118,6 +126,18 @@ class Sampler:
         """The first `tasks` tasks, `batch` at a time."""
         for first in range(0, tasks, batch):
             yield self.draw(first, min(batch, tasks - first))
+
+    def _spoilt(self, shots: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """`[tasks, way, shot]` pictures, of which each task's first few shots have moved to another class."""
+        _, way, shot = shots.shape
+        most = most_spoilt_shots(self.spoil, shot)
+        counts = (randomness.uniform(randomness.fold(keys, "spoilt shots"), 1) * (most + 1)).astype(int)
+        shifts = 1 + (randomness.uniform(randomness.fold(keys, "wrong classes"), shot) * (way - 1)).astype(
+            int
+        )
+        shifts = np.where(np.arange(shot) < counts, shifts, 0)
+        true_classes = (np.arange(way)[:, None] + shifts[:, None]) % way
+        return np.take_along_axis(shots, true_classes, axis=1)
 
     def _order(self, keys: np.ndarray, stream: str, pictures: np.ndarray) -> np.ndarray:
         if self.class_order:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fewshot_tf.backbones import BACKBONES, backbone_entry
 from fewshot_tf.config.settings import SMALLEST_SIZE, RunSettings
 from pipelines.errors import UserError
+from pipelines.sampler import most_spoilt_shots
 
 if TYPE_CHECKING:
     from fewshot_tf.methods.assembly import Assembly
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 def refuse_senseless_combinations(settings: RunSettings, method: "Assembly") -> None:
     _check_episodes(settings)
+    _check_spoil(settings)
     _check_parts(settings, method)
     _check_fixed_size(settings, method)
     _check_pretraining(settings)
@@ -31,6 +33,21 @@ def _check_episodes(settings: RunSettings) -> None:
         raise UserError(
             "Meta-Dataset's episodes are wholly labelled and have shuffled queries. "
             "Drop `protocol`, or drop `labelled` and `query_order`."
+        )
+
+
+def _check_spoil(settings: RunSettings) -> None:
+    if not settings.spoil:
+        return
+    if settings.protocol != "balanced":
+        raise UserError("`spoil` needs the same number of shots in each class. Drop it, or drop `protocol`.")
+    if settings.views == 1:
+        raise UserError("`spoil` mislabels one view and keeps another clean. Pass `views=2`.")
+    shot = settings.train_shape.shot
+    if not most_spoilt_shots(settings.spoil, shot):
+        raise UserError(
+            f"`spoil={settings.spoil}` of the {shot} a class in training is less than one shot. "
+            "Raise `spoil`, or `shot`."
         )
 
 

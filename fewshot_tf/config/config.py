@@ -165,7 +165,7 @@ def _assemble(settings: RunSettings) -> "Assembly":
     if names_function(settings.method) or settings.backbone not in BACKBONES:
         # A user's part may make a variable at once, after which the devices cannot be chosen.
         choose_strategy(settings.cpu_devices)
-    method = Assembly(settings.method, shot=settings.shot)
+    method = Assembly(settings.method, shot=settings.shot, spoil=settings.spoil)
     method.use_head(settings.head)
     method.suggest_temperature(distance_temperature(settings.backbone, settings.shot))
     method.apply(settings.options)

@@ -86,6 +86,7 @@ class RunSettings:
     schedule: str = setting("cosine", "how the rate falls", choices=("cosine", "halve", "constant"))
     halve_every: int = setting(2000, "steps between halvings, for `schedule=halve`", least=1)
     augment: str = setting("flip", "augmentation in meta-training", choices=AUGMENTATIONS)
+    spoil: float = setting(0.0, "in training, mislabel up to this share of one view's shots", most=0.99)
     blend: float = setting(0.0, "also validate the last backbone with this share of the starting one", most=1)
     seed: int = setting(0, "fixes the starting weights, training episodes, augmentation and dropout")
 

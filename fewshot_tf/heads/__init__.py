@@ -38,6 +38,7 @@ HEADS = {
     "tim": HeadEntry("tim:Tim", temperature=1 / 15, frozen=True),
     "alpha-tim": HeadEntry("tim:AlphaTim", temperature=1 / 15, frozen=True),
     "pt-map": HeadEntry("pt_map:PtMap", frozen=True),
+    "weighted-prototypes": HeadEntry("weighted_prototypes:WeightedPrototypes", temperature=None, learnt=True),
     "tpn": HeadEntry("propagation:LabelPropagation", learnt=True),
 }
 

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from fewshot_tf.heads.head import Head
+from fewshot_tf.heads.memberships import Doubt, memberships
 from fewshot_tf.layers import geometry
 from pipelines.episode import Episode
 
@@ -28,10 +29,6 @@ class Robust(Head):
         array([[[1, 0]]])
     """
 
-    sharpness = 16.0
-    shrinkage = 1.0
-    prior_strength = 2.0
-
     def __init__(
         self,
         temperature: float | None = None,
@@ -47,41 +44,14 @@ class Robust(Head):
 
     def scores(self, episode: Episode) -> tf.Tensor:
         episode = self.centred(episode)
-        support, memberships = episode.support, self.memberships(episode)
-        centres = geometry.class_means(support, memberships)
+        support = episode.support
+        weights = memberships(support, episode.support_labels, Doubt(self.prior_wrong_share), self.iterations)
+        centres = geometry.class_means(support, weights)
         # (I + RᵀR / λ)⁻¹ by Woodbury's identity: directions in which a class varies count for less.
-        residuals = support * tf.reduce_sum(memberships, -1, keepdims=True) - memberships @ centres
+        residuals = support * tf.reduce_sum(weights, -1, keepdims=True) - weights @ centres
         gram = tf.matmul(residuals, residuals, transpose_b=True)
         gram += self.whitening_penalty * tf.eye(tf.shape(support)[2])
         loadings = tf.linalg.solve(gram, tf.matmul(residuals, centres, transpose_b=True))
         whitened = centres - tf.matmul(loadings, residuals, transpose_a=True)
         offsets = tf.reduce_sum(centres * whitened, axis=-1)[..., None, :]
         return 2 * tf.matmul(episode.query, whitened, transpose_b=True) - offsets
-
-    def memberships(self, episode: Episode) -> tf.Tensor:
-        """How much each centred shot counts for each class: `[tasks, views, supports, way]`."""
-        labels = episode.support_labels
-        gram = tf.matmul(episode.support, episode.support, transpose_b=True)
-        # A class's only shot has nothing to be judged by.
-        is_judged = tf.reduce_sum(labels * tf.reduce_sum(labels, 2, keepdims=True), -1, keepdims=True) > 1
-        judged = tf.cast(is_judged, tf.float32)
-        elsewhere = geometry.shares((1 - labels) * geometry.class_mask(episode)[..., None, :])
-        weights, wrong_share = labels, self.prior_wrong_share
-        for _ in range(self.iterations):
-            prior = labels * (1 - wrong_share) + elsewhere * wrong_share
-            posterior = geometry.shares(prior * tf.nn.softmax(self.sharpness * self._fit(gram, weights)))
-            posterior = tf.where(is_judged, posterior, labels)
-            doubts = tf.reduce_sum(posterior * (1 - labels), [2, 3], keepdims=True)
-            wrong_share = (doubts + self.prior_strength * self.prior_wrong_share) / (
-                tf.reduce_sum(judged, [2, 3], keepdims=True) + self.prior_strength
-            )
-            weights = (weights + posterior) / 2
-        return weights
-
-    def _fit(self, gram: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        """Minus half the squared distance, up to a constant, to each prototype with the shot left out."""
-        dots = gram @ weights
-        counts = tf.reduce_sum(weights, axis=2, keepdims=True) - weights + self.shrinkage
-        lengths_with_shot = tf.reduce_sum(dots * weights, axis=2, keepdims=True)
-        lengths = lengths_with_shot - 2 * weights * dots + tf.square(weights)
-        return (dots - weights) / counts - lengths / (2 * tf.square(counts))

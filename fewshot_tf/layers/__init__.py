@@ -8,6 +8,7 @@ _HOMES = {
     "DistanceCovariance": ".distance_covariance",
     "EpisodeAttention": ".attention",
     "EpisodeGate": ".gate",
+    "FeatureNorm": ".feature_norm",
     "SelfCorrelation": ".self_correlation",
     "geometry": ".geometry",
 }

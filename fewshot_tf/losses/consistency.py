@@ -15,8 +15,7 @@ from pipelines.errors import UserError, one_of
 class Consistency(EpisodeLoss):
     """CECR (Fei et al., ICLR 2021, Eq. 7): how far the other views' classifiers are from the best one.
 
-    Each view's support classifies the queries of all views. The most accurate view teaches; of equals,
-    the first.
+    Each view's support classifies the queries of all views.
 
     Args:
         weight: λ.
@@ -25,6 +24,8 @@ class Consistency(EpisodeLoss):
         kind: "kd" (Eq. 8), "negcos" (Eq. 11), "l2" (Eq. 12) or "symkl" (Eq. 13).
         standardise: give each query's scores a deviation of 1 first (Sun et al., 2024), so that one T suits
             features of any scale. T is then 1 by default.
+        teacher: "best" is the most accurate view, and of equals the first. "first" is always the first
+            view, which `spoil` leaves clean.
 
     Examples:
         >>> pairs = fs.episode_dataset(np.eye(2).repeat(4, axis=0), list("aaaabbbb"), way=2, query=1, views=2)
@@ -42,12 +43,14 @@ class Consistency(EpisodeLoss):
         temperature: float | None = None,
         kind: str = "kd",
         standardise: bool = False,
+        teacher: str = "best",
         **kwargs: Any,
     ) -> None:
         super().__init__(weight, **kwargs)
         self.temperature = temperature
         self.kind = one_of("kind", kind, _GAPS)
         self.standardise = standardise
+        self.teacher = one_of("teacher", teacher, ("best", "first"))
         self.idle_arguments = () if kind in ("kd", "symkl") else ("temperature",)
 
     def call(self, episode: Episode, labels: tf.Tensor, *, head: Head, training: bool = False) -> tf.Tensor:
@@ -62,16 +65,23 @@ class Consistency(EpisodeLoss):
 
         mask = merged(episode.query_mask)
         logits = head(episode._replace(query=merged(episode.query), query_mask=mask), training=False)
-        correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == merged(labels), tf.float32)
-        # argmax leaves ties to the device; the fraction settles them.
-        merit = tf.reduce_sum(correct * mask, axis=-1) - tf.range(views, dtype=tf.float32) / views
-        is_teacher = tf.one_hot(tf.argmax(merit, axis=1), views)
+        is_teacher = self._teachers(logits, merged(labels), mask)
         tau = head.temperature  # T divides raw scores, so τ is taken back out of the logits
         if self.standardise:
             logits, tau = _standardised(logits, episode), 1.0
         teacher = tf.reduce_sum(logits * is_teacher[..., None, None], axis=1, keepdims=True)
         gaps = _GAPS[self.kind](teacher, logits, tau, self.temperature or tau)
         return geometry.masked_mean(geometry.masked_mean(gaps, mask), 1 - is_teacher)
+
+    def _teachers(self, logits: tf.Tensor, labels: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+        """One-hot `[tasks, views]`."""
+        views = logits.shape[1]
+        if self.teacher == "first":
+            return tf.one_hot(tf.zeros(tf.shape(logits)[:1], tf.int32), views)
+        correct = tf.cast(tf.argmax(logits, -1, labels.dtype) == labels, tf.float32)
+        # argmax leaves ties to the device; the fraction settles them.
+        merit = tf.reduce_sum(correct * mask, axis=-1) - tf.range(views, dtype=tf.float32) / views
+        return tf.one_hot(tf.argmax(merit, axis=1), views)
 
 
 def _standardised(logits: tf.Tensor, episode: Episode) -> tf.Tensor:

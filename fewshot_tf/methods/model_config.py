@@ -36,11 +36,10 @@ def serialized(
 def deserialized(parts: dict[str, Any]) -> dict[str, Any]:
     """`FewShotModel`'s arguments. A user's classes come from modules that are imported already."""
     import_published()
-    parts = parts | {"backbone": _built_for_their_inputs(parts["backbone"])}
     classes = {entry.get("registered_name") or "": _class_of(entry) for entry in _class_entries(parts)}
     known = {name: kind for name, kind in classes.items() if kind}
     try:
-        return keras.saving.deserialize_keras_object(parts, known, safe_mode=True)
+        arguments = keras.saving.deserialize_keras_object(parts, known, safe_mode=True)
     except (TypeError, ValueError) as error:
         if "safe_mode" not in str(error):
             raise
@@ -48,20 +47,19 @@ def deserialized(parts: dict[str, Any]) -> dict[str, Any]:
             "The model holds a Lambda layer or other stored code, which loading never runs. Write it as a "
             "subclass of keras.Layer."
         ) from error
+    _build_sequentials(arguments["backbone"])
+    return arguments
 
 
-def _built_for_their_inputs(config: Any) -> Any:
-    """A Sequential that starts with an Input stores the shape of its first batch, and then refuses it."""
-    if isinstance(config, list):
-        return [_built_for_their_inputs(value) for value in config]
-    if not isinstance(config, dict):
-        return config
-    config = {key: _built_for_their_inputs(value) for key, value in config.items()}
-    if config.get("class_name") == "Sequential":
-        for first in config["config"]["layers"][:1]:
-            if first["class_name"] == "InputLayer":
-                config["build_config"] = {"input_shape": first["config"]["batch_shape"]}
-    return config
+def _build_sequentials(backbone: keras.Layer) -> None:
+    """Build each Sequential that starts with an Input, for that Input's shape.
+
+    Keras would do so only after the whole model is loaded. The model calls its backbone before then, and
+    such a Sequential refuses to be built by a call, since the call has a batch size.
+    """
+    for layer in reversed(backbone._flatten_layers()):
+        if isinstance(layer, keras.Sequential) and not layer.built:
+            layer._maybe_rebuild()
 
 
 def _class_entries(config: Any) -> Iterator[dict[str, Any]]:

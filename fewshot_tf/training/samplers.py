@@ -57,7 +57,8 @@ def _sampler(config: Config, records: Records, split: str, shape: EpisodeShape, 
     seed = config.seed if split == "train" else config.episode_seed
     if config.protocol == "meta-dataset":
         return VariableSampler.of(records, split, seed, shape.views, drop_small)
-    return Sampler(class_pool(records, split, shape, drop_small), shape, seed, config.leaking)
+    spoil = config.spoil if split == "train" else 0.0
+    return Sampler(class_pool(records, split, shape, drop_small), shape, seed, config.leaking, spoil)
 
 
 def _validation_shape(config: Config, records: Records) -> EpisodeShape:

@@ -23,6 +23,8 @@ from pipelines.storage import write_json
         ({"method": "melr", "head": "tim"}, "cannot follow attention"),
         ({"method": "protonet", "head": "tim", "steps": 5}, "`steps=0`"),
         ({"shot": 5, "labelled": 0.5}, "not a whole number of pictures"),
+        ({"spoil": 0.5}, "less than one shot"),
+        ({"method": "protonet", "shot": 5, "spoil": 0.5}, "keeps another clean. Pass `views=2`"),
         ({"pretrain_size": 32}, "at most `size`, 28"),
         ({"method": "proto", "mirror": True}, "averages pooled features"),
         ({"method": "ea-proto", "train_shot": 2}, "Drop `train_shot`"),

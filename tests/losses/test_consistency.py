@@ -66,3 +66,19 @@ def test_standardised_scores_give_one_loss_at_any_scale_and_padding():
         )
         loss = Consistency(temperature=T, standardise=True)(scaled, labels, head=Prototypes(TAU))
         np.testing.assert_allclose(loss, expected, rtol=1e-5)
+
+
+def test_by_default_it_compares_the_heads_logits():
+    episode, labels = feature_episode(tasks=1, shot=1, spread=1.5)
+    loss = Consistency()(episode, labels, head=Prototypes(T))
+    np.testing.assert_allclose(loss, cecr(episode, labels, 0, "kd")[0], rtol=1e-4)
+
+
+def test_the_first_view_can_be_made_to_teach():
+    episode, labels = feature_episode(tasks=8, shot=1, spread=1.5)
+    support = tf.constant(episode.support)
+    with tf.GradientTape() as tape:
+        tape.watch(support)
+        loss = Consistency(teacher="first")(episode._replace(support=support), labels, head=Prototypes(TAU))
+    sizes = np.abs(tape.gradient(loss, support)).sum(axis=(2, 3))
+    assert not sizes[:, 0].any() and sizes[:, 1].all()

@@ -6,6 +6,7 @@ from tests.tiny import BACKBONE
 
 CONTRACTS = {name: {"method": name, "settings": {"backbone": BACKBONE}} for name in method_names()} | {
     "melr": {"method": "melr"},
+    "melr-with-spoilt-shots": {"method": "melr", "settings": {"backbone": BACKBONE, "spoil": 0.5}},
     "ceam-with-the-gate": {"method": "ceam", "settings": {"backbone": BACKBONE, "gate": "order-free"}},
     "cecr-with-tpn": {"method": "tpn", "settings": {"backbone": BACKBONE, "views": 2, "consistency": "kd"}},
 }

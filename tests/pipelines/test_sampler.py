@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy.stats import chisquare
@@ -92,3 +94,18 @@ def test_two_classes_are_sent_to_fit_and_not_to_a_way_that_is_refused(tmp_path, 
     with pytest.raises(UserError, match=r"has 2 in all.*use `fit`") as refusal:
         class_pool(records, "test", EpisodeShape())
     assert "`way`" not in str(refusal.value)
+
+
+def test_spoiling_moves_up_to_that_share_of_the_last_views_shots_and_nothing_else(demo_records):
+    shape = EpisodeShape(way=4, shot=5, query=2, views=2)
+    sampler = Sampler(class_pool(demo_records, "train", shape), shape, seed=3)
+    clean, spoilt = sampler.draw(0, 200), dataclasses.replace(sampler, spoil=0.5).draw(0, 200)
+    np.testing.assert_equal(spoilt._replace(support=None), clean._replace(support=None))
+    np.testing.assert_array_equal(spoilt.support[:, 0], clean.support[:, 0])
+    np.testing.assert_array_equal(np.sort(spoilt.support[:, 1]), np.sort(clean.support[:, 1]))
+    labelled_as = np.take_along_axis(spoilt.classes, spoilt.support_labels[:, 1], axis=1)
+    wrong = (demo_records.labels[spoilt.support[:, 1]] != labelled_as).reshape(200, 4, 5).sum(axis=-1)
+    assert set(wrong.ravel()) == {0, 1, 2}
+    np.testing.assert_array_equal(
+        dataclasses.replace(sampler, spoil=0.5).draw(7, 1).support, spoilt.support[7:8]
+    )

@@ -5,40 +5,41 @@ from fewshot_tf.methods.registry import Parts, register
 
 
 @register("melr")
-def melr() -> Parts:
+def melr(spoil: float) -> Parts:
+    """With spoilt shots, the head weighs each shot, and the clean view teaches the spoilt one."""
     return {
         "adapters": [layers.EpisodeAttention()],
-        "head": heads.Prototypes(),
-        "extra_losses": [losses.Consistency()],
+        "head": heads.WeightedPrototypes() if spoil else heads.Prototypes(),
+        "extra_losses": [losses.Consistency(teacher="first" if spoil else "best")],
         "defaults": {"views": 2},
     }
 
 
 @register("ceam")
-def ceam() -> Parts:
-    return melr() | {"extra_losses": []}
+def ceam(spoil: float) -> Parts:
+    return melr(spoil) | {"extra_losses": []}
 
 
 @register("cecr")
-def cecr() -> Parts:
-    return melr() | {"adapters": []}
+def cecr(spoil: float) -> Parts:
+    return melr(spoil) | {"adapters": []}
 
 
 @register("ieam-cecr")
-def ieam_cecr() -> Parts:
-    return melr() | {"adapters": [layers.EpisodeAttention(across_views=False)]}
+def ieam_cecr(spoil: float) -> Parts:
+    return melr(spoil) | {"adapters": [layers.EpisodeAttention(across_views=False)]}
 
 
 @register("ieam")
-def ieam() -> Parts:
-    return ieam_cecr() | {"extra_losses": []}
+def ieam(spoil: float) -> Parts:
+    return ieam_cecr(spoil) | {"extra_losses": []}
 
 
 @register("melr-transductive")
-def melr_transductive() -> Parts:
-    return melr() | {"adapters": [layers.EpisodeAttention(keys="all")], "head": heads.SemiPrototypes()}
+def melr_transductive(spoil: float) -> Parts:
+    return melr(spoil) | {"adapters": [layers.EpisodeAttention(keys="all")], "head": heads.SemiPrototypes()}
 
 
 @register("ceam-transductive")
-def ceam_transductive() -> Parts:
-    return melr_transductive() | {"extra_losses": []}
+def ceam_transductive(spoil: float) -> Parts:
+    return melr_transductive(spoil) | {"extra_losses": []}
