@@ -18,7 +18,9 @@ from pipelines.episode import Episode
 
 __all__ = ["MethodContract", "check_method"]
 
-WAY, SHOT, QUERY = 3, 2, 8
+WAY = 3
+SHOT = 2
+QUERY = 8
 
 
 class MethodContract:
@@ -43,9 +45,8 @@ class MethodContract:
         accuracy = self._accuracy(*self._task(1, 20))
         assert accuracy > 0.85, f"It gets {accuracy:.0%} of a task that one colour decides."
         if self.steps:
-            assert (before := self._trained()[1]) < 0.7, (
-                f"It got {before:.0%} untrained, so this shows nothing."
-            )
+            _, before = self._trained()
+            assert before < 0.7, f"It got {before:.0%} untrained, so this shows nothing."
 
     def test_it_scores_chance_on_noise(self) -> None:
         accuracy = self._accuracy(*self._task(3, 60, informative=False))
@@ -58,17 +59,17 @@ class MethodContract:
 
     def test_order_matters_exactly_if_it_says_so(self) -> None:
         episode = self._features()
-        turned = self._chances(Episode(*(part[:, :, ::-1] for part in episode)))[:, :, ::-1]
-        matters = not np.allclose(turned, self._chances(episode), atol=1e-3)
+        reversed_episode = Episode(*(part[:, :, ::-1] for part in episode))
+        turned_back = self._chances(reversed_episode)[:, :, ::-1]
+        matters = not np.allclose(turned_back, self._chances(episode), atol=1e-3)
         assert matters == self._model.order_sensitive, f"Declare `order_sensitive = {matters}`."
 
     def test_other_queries_matter_exactly_if_it_says_so(self) -> None:
         episode = self._features()
         others = np.concatenate([episode.query[:, :, :2], episode.query[::-1, :, 2:] * 2], axis=2)
-        own, among_others = (
-            self._logits(each)[:, :, :2] for each in (episode, episode._replace(query=others))
-        )
-        matters = not np.allclose(own, among_others, atol=1e-5)
+        as_drawn = self._logits(episode)[:, :, :2]
+        among_others = self._logits(episode._replace(query=others))[:, :, :2]
+        matters = not np.allclose(as_drawn, among_others, atol=1e-5)
         assert matters == self._model.transductive, f"Declare `transductive = {matters}`."
 
     def test_other_sizes_work_exactly_if_it_says_so(self) -> None:
@@ -92,19 +93,20 @@ class MethodContract:
         np.testing.assert_array_equal(loaded(episode).logits, self._model(episode).logits)
 
     def test_its_serving_graph_agrees(self) -> None:
-        model, (episode, _) = self._model, self._task(5, 2, informative=False)
+        model = self._model
+        episode, _ = self._task(5, 2, informative=False)
 
         def encode(files: tf.Tensor, _names: tf.Tensor) -> tf.Tensor:
             return model.encode(tf.reshape(tf.io.decode_raw(files, tf.uint8), [-1, *episode.query.shape[3:]]))
 
-        support, queries = (
-            [[picture.astype(np.uint8).tobytes() for picture in task[0]] for task in part]
-            for part in (episode.support, episode.query)
-        )
+        def as_files(pictures: np.ndarray) -> list[list[bytes]]:
+            return [[picture.astype(np.uint8).tobytes() for picture in task[0]] for task in pictures]
+
         serve = tf.function(
             functools.partial(classify_episodes, model, embed=encode), EPISODE_INPUTS, autograph=False
         )
-        served = serve(support, episode.support_labels[:, 0].argmax(-1).astype(str), queries)
+        labels = episode.support_labels[:, 0].argmax(-1).astype(str)
+        served = serve(as_files(episode.support), labels, as_files(episode.query))
         np.testing.assert_allclose(
             served["probabilities"][..., :WAY], self._chances(episode)[:, 0], atol=1e-3
         )
@@ -124,9 +126,8 @@ class MethodContract:
             is_frozen = config.assembly().has_untrainable_head
             learner = FewShotModel(backbone=model.backbone, pooling=config.pooling) if is_frozen else model
             learner.compile(keras.optimizers.Adam(3e-3))
-            episodes = tf.data.Dataset.from_tensor_slices(
-                _colour_task(0, cls.steps, config.size, config.views)
-            )
+            tasks = _colour_task(0, cls.steps, config.size, config.views)
+            episodes = tf.data.Dataset.from_tensor_slices(tasks)
             learner.fit(episodes.batch(1, drop_remainder=True), shuffle=False, verbose=0)
             model.head.centre.assign(learner.head.centre)
         return plain_copy(model), before
@@ -171,7 +172,8 @@ def check_method(method: str, *, steps: int = MethodContract.steps, **settings: 
     Examples:
         >>> fs.testing.check_method("protonet")
     """
-    contract = type("Contract", (MethodContract,), {"method": method, "settings": settings, "steps": steps})()
+    attributes = {"method": method, "settings": settings, "steps": steps}
+    contract = type("Contract", (MethodContract,), attributes)()
     for name in vars(MethodContract):
         if name.startswith("test_"):
             getattr(contract, name)()
@@ -207,6 +209,7 @@ def _colour_task(
             colours[..., 0] = np.take_along_axis(reds, classes, -1)
         return np.tile(colours[..., None, None, :], (size, size, 1)), np.ones(classes.shape, np.float32)
 
-    (support, support_mask), (query, query_mask) = pictures(support_labels), pictures(labels)
+    support, support_mask = pictures(support_labels)
+    query, query_mask = pictures(labels)
     one_hot = np.eye(WAY, dtype=np.float32)[support_labels]
     return Episode(support, one_hot, support_mask, query, query_mask), labels.astype(np.int32)
