@@ -7,9 +7,8 @@ from fewshot_tf.lazy import lazy_names
 
 if TYPE_CHECKING:
     from fewshot_tf import backbones, heads, layers, losses, testing
-    from fewshot_tf.classifier.classifier import Classifier
+    from fewshot_tf.classifier import Classifier, Prediction
     from fewshot_tf.classifier.estimator import FewShotClassifier
-    from fewshot_tf.classifier.prediction import Prediction
     from fewshot_tf.config.config import Config, make_config
     from fewshot_tf.evaluation.audits import audit_method
     from fewshot_tf.methods.model import FewShotModel
@@ -48,12 +47,12 @@ os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
 __getattr__ = lazy_names(
     __name__,
     {
-        "Classifier": ".classifier.classifier",
+        "Classifier": ".classifier",
         "Config": ".config.config",
         "Episode": "pipelines.episode",
         "FewShotClassifier": ".classifier.estimator",
         "FewShotModel": ".methods.model",
-        "Prediction": ".classifier.prediction",
+        "Prediction": ".classifier",
         "UserError": "pipelines.errors",
         "audit_method": ".evaluation.audits",
         "episode_dataset": "pipelines.episode_dataset",

@@ -13,6 +13,7 @@ from fewshot_tf.classifier import (
     DEFAULT_STRICTNESS,
     Classifier,
     PictureInput,
+    Prediction,
     picture_inputs,
     read_description,
     strictness_of,
@@ -37,18 +38,13 @@ LEAST_TO_JUDGE = 3
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("predict", __doc__)
-    parser.add_argument("model", metavar="MODEL", type=user_path, help="the --out of a `fit` command")
-    parser.add_argument(
-        "paths", metavar="PATH", type=user_path, nargs="+", help="pictures, or folders of them"
-    )
-    parser.add_argument(
-        "--csv", metavar="FILE", type=user_path, help="write the results there, not as a table"
-    )
-    parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    parser.add_argument("--html", metavar="FILE", type=user_path, help="also write a gallery of the pictures")
-    parser.add_argument(
-        "--sort-into", metavar="DIR", type=user_path, help="copy each picture into its label's folder there"
-    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", type=user_path, help="the --out of a `fit` command")
+    add("paths", metavar="PATH", type=user_path, nargs="+", help="pictures, or folders of them")
+    add("--csv", metavar="FILE", type=user_path, help="write the results there, not as a table")
+    add("--json", action="store_true", help="print the results as JSON")
+    add("--html", metavar="FILE", type=user_path, help="also write a gallery of the pictures")
+    add("--sort-into", metavar="DIR", type=user_path, help="copy each picture into its label's folder there")
     add_overwrite_flag(parser)
     add_unknown_flag(parser)
     add_import_flag(parser)
@@ -61,6 +57,78 @@ def _predict(arguments: argparse.Namespace) -> None:
     pictures = _pictures(arguments.paths, arguments.sort_into)
     _check_outputs(arguments)
     classifier = Classifier.load(arguments.model)
+    forms = _forms(arguments, classifier, pictures)
+    tally = _Tally(least_familiarity=classifier.head.threshold(DEFAULT_STRICTNESS))
+    with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
+        for answer in classifier.answers(pictures, strictness):
+            prediction = answer.prediction
+            if prediction.error:
+                log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
+            tally.add(prediction)
+            write(answer)
+            bar.update()
+        if not tally.readable:
+            raise UserError("No picture could be read. Replace the files named above, or name others.")
+
+    outputs = (arguments.csv, arguments.html, arguments.sort_into)
+    written = "".join(f" Wrote {output}." for output in outputs if output)
+    if written or len(pictures) > 1:
+        log.info("%s.%s", tally, written)
+    if tally.readable >= LEAST_TO_JUDGE and 2 * tally.unfamiliar > tally.readable:
+        log.warning(
+            "Most of these pictures (%d of %d) are unlike the examples. If they do show the classes, they "
+            "differ in light, place or camera: add a few as examples. `suggest --model` picks them.",
+            tally.unfamiliar,
+            tally.readable,
+        )
+
+
+class _Tally:
+    def __init__(self, least_familiarity: float) -> None:
+        self._least_familiarity = least_familiarity
+        self._kinds = Counter[str]()
+        self.readable = 0
+        self.unfamiliar = 0
+
+    def add(self, prediction: Prediction) -> None:
+        if prediction.error:
+            self._kinds["unreadable"] += 1
+            return
+        self._kinds["labelled" if prediction.known else "unknown"] += 1
+        self.readable += 1
+        if prediction.familiarity is not None and prediction.familiarity < self._least_familiarity:
+            self.unfamiliar += 1
+
+    def __str__(self) -> str:
+        return ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._kinds.items()))
+
+
+def _pictures(paths: list[Path], sort_into: Path | None) -> list[PictureInput]:
+    missing = [str(path) for path in paths if not path.exists()]
+    if missing:
+        raise UserError(f"There is no file or folder {some_of(missing, 3)}. Check the path.")
+    pictures = list(picture_inputs(paths))
+    if sort_into:
+        check_sorting_folder(sort_into, paths)
+        pictures = [picture for picture in pictures if not is_within(picture.content, sort_into)]
+    if not pictures:
+        places = some_of([str(path) for path in paths], 3)
+        raise UserError(f"There are no pictures in {places}. Name another folder.")
+    return pictures
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    outputs = [Output("--csv", arguments.csv, PREDICTION_TABLE), Output("--html", arguments.html, GALLERY)]
+    for flag, file, _ in outputs:
+        if file and (file.is_dir() or has_picture_ending(file.name)):
+            example = f"labels.{flag.removeprefix('--')}"
+            raise UserError(f"{flag} names a file to write, such as {example}, and {file} will not do.")
+    check_outputs(outputs, arguments.overwrite)
+
+
+def _forms(
+    arguments: argparse.Namespace, classifier: Classifier, pictures: list[PictureInput]
+) -> list[prediction_output.Form]:
     forms = []
     if arguments.csv:
         forms.append(prediction_output.csv_file(arguments.csv))
@@ -71,55 +139,8 @@ def _predict(arguments: argparse.Namespace) -> None:
     if arguments.json:
         forms.append(prediction_output.json_list())
     elif not arguments.csv:
-        forms.append(prediction_output.table([named.name for named in pictures], classifier.classes))
-    counts, unfamiliar = Counter[str](), 0
-    least_familiar = classifier.head.threshold(DEFAULT_STRICTNESS)
-    with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
-        for answer in classifier.answers(pictures, strictness):
-            prediction = answer.prediction
-            counts["unreadable" if prediction.error else "labelled" if prediction.known else "unknown"] += 1
-            if prediction.error:
-                log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
-            unfamiliar += prediction.familiarity is not None and prediction.familiarity < least_familiar
-            write(answer)
-            bar.update()
-        if counts["unreadable"] == len(pictures):
-            raise UserError("No picture could be read. Replace the files named above, or name others.")
-    outputs = (arguments.csv, arguments.html, arguments.sort_into)
-    written = "".join(f" Wrote {output}." for output in outputs if output)
-    if written or len(pictures) > 1:
-        log.info("%s.%s", ", ".join(f"{count:,} {kind}" for kind, count in sorted(counts.items())), written)
-    if (readable := len(pictures) - counts["unreadable"]) >= LEAST_TO_JUDGE and 2 * unfamiliar > readable:
-        log.warning(
-            "Most of these pictures (%d of %d) are unlike the examples. If they do show the classes, they "
-            "differ in light, place or camera: add a few as examples. `suggest --model` picks them.",
-            *(unfamiliar, readable),
-        )
-
-
-def _pictures(paths: list[Path], sort_into: Path | None) -> list[PictureInput]:
-    if missing := [str(path) for path in paths if not path.exists()]:
-        raise UserError(f"There is no file or folder {some_of(missing, 3)}. Check the path.")
-    pictures = list(picture_inputs(paths))
-    if sort_into:
-        check_sorting_folder(sort_into, paths)
-        pictures = [named for named in pictures if not is_within(named.content, sort_into)]
-    if not pictures:
-        raise UserError(f"There are no pictures in {some_of(list(map(str, paths)), 3)}. Name another folder.")
-    return pictures
-
-
-def _check_outputs(arguments: argparse.Namespace) -> None:
-    outputs = [
-        Output("--csv", arguments.csv, PREDICTION_TABLE),
-        Output("--html", arguments.html, GALLERY),
-    ]
-    for flag, file, *_ in outputs:
-        if file and (file.is_dir() or has_picture_ending(file.name)):
-            raise UserError(
-                f"{flag} names a file to write, such as labels.{flag[2:]}, and {file} will not do."
-            )
-    check_outputs(outputs, arguments.overwrite)
+        forms.append(prediction_output.table([picture.name for picture in pictures], classifier.classes))
+    return forms
 
 
 if __name__ == "__main__":

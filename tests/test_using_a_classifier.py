@@ -80,6 +80,10 @@ def test_embed_writes_what_evaluate_reads(fitted, tiny_run, colours, run, refusa
     assert "1.png cannot be read" in run(embed, fitted, "heap", "--out", "f.npz").err
     with np.load("f.npz") as arrays:
         assert arrays["paths"].tolist() == ["heap/2.png"] and "labels" not in arrays
+    run(embed, fitted, colours, "heap", "--out", "f.npz")
+    scored = run(evaluate, "--features", "f.npz", *episodes).out
+    with np.load("f.npz") as arrays:
+        assert arrays["labels"][-1] == "" and json.loads(scored)["results"][0]["classes"] == 3
     np.savez("mine.npz", features=[1], paths=["a"])
     assert "--overwrite" in refusal(embed, fitted, "heap", "--out", "mine.npz")
     assert "Drop --size" in refusal(embed, fitted, "heap", "--out", "f.npz", "--size", 64)

@@ -62,3 +62,11 @@ def test_the_gallery_says_when_the_nearest_example_is_of_another_class(tmp_path,
     with gallery_file(tmp_path / "page.html") as add:
         add(Answer(prediction, np.zeros((4, 4, 3), np.uint8), SimpleNamespace(thumbnail=b"thumbnail")))
     assert (f"another class: <b>{nearest}<" in (tmp_path / "page.html").read_text()) == said
+
+
+def test_the_gallery_names_an_example_whose_picture_is_gone(tmp_path):
+    prediction = Prediction("1.jpg", "cat", 0.6, True, 0.5, (), "gone/7.jpg", "cat")
+    with gallery_file(tmp_path / "page.html") as add:
+        add(Answer(prediction, np.zeros((4, 4, 3), np.uint8), SimpleNamespace(thumbnail=b"")))
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("<img") == 1 and ">gone/7.jpg<" in page

@@ -3,8 +3,8 @@
 import dataclasses
 import json
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -15,46 +15,45 @@ from fewshot_tf.reports.classifier.prediction_table import prediction_table
 from fewshot_tf.reports.classifier.sorted_copies import sorting_into
 
 Write = Callable[[Answer], None]
+Form = AbstractContextManager[Write]
 WIDEST_COLUMN, RUNNERS_UP_IN_TABLE = 60, 2
 
 
 @contextmanager
 def table(paths: Sequence[str], classes: Sequence[str]) -> Iterator[Write]:
     """The columns' widths are known beforehand, so each row is printed when it is ready."""
-    path_width, label_width = (
-        min(max(map(len, texts)), WIDEST_COLUMN) for texts in (["path", *paths], [UNKNOWN, *classes])
-    )
-    rivals_width = min(RUNNERS_UP_IN_TABLE * (label_width + 6), WIDEST_COLUMN)
+    path_width = _width(["path", *paths])
+    label_width = _width([UNKNOWN, *classes])
+    rivals_width = min(RUNNERS_UP_IN_TABLE * (label_width + len(" 50%, ")), WIDEST_COLUMN)
 
-    def row(path: str, label: str, confidence: str, rivals: str, nearest: str) -> None:
+    def print_row(path: str, label: str, confidence: str, rivals: str, nearest: str) -> None:
         cells = f"{path:{path_width}}  {label:{label_width}}  {confidence:>10}  {rivals:{rivals_width}}"
-        _print(printable(f"{cells}  {nearest}") + "\n")
+        _print(printable(f"{cells}  {nearest}").rstrip() + "\n")
 
     def write(answer: Answer) -> None:
-        if (one := answer.prediction).label:
-            rivals = ", ".join(f"{name} {share:.0%}" for name, share in one.runners_up[:RUNNERS_UP_IN_TABLE])
-            row(
-                one.path,
-                one.label,
-                f"{one.confidence:.0%}" if one.known else "",
-                rivals,
-                str(one.nearest_example),
-            )
+        prediction = answer.prediction
+        if prediction.label is None:
+            return
+        confidence = f"{prediction.confidence:.0%}" if prediction.known else ""
+        runners_up = prediction.runners_up[:RUNNERS_UP_IN_TABLE]
+        rivals = ", ".join(f"{name} {probability:.0%}" for name, probability in runners_up)
+        print_row(prediction.path, prediction.label, confidence, rivals, prediction.nearest_example or "")
 
-    row("path", "label", "confidence", "runners-up", "nearest example")
+    print_row("path", "label", "confidence", "runners-up", "nearest example")
     yield write
 
 
 @contextmanager
 def json_list() -> Iterator[Write]:
     """One object a line, inside one list."""
-    lead = ""
+    separator = ""
 
     def write(answer: Answer) -> None:
-        nonlocal lead
-        rivals = [{"label": name, "probability": share} for name, share in answer.prediction.runners_up]
-        _print(lead + json.dumps({**dataclasses.asdict(answer.prediction), "runners_up": rivals}))
-        lead = ",\n"
+        nonlocal separator
+        fields = dataclasses.asdict(answer.prediction)
+        fields["runners_up"] = [{"label": name, "probability": share} for name, share in fields["runners_up"]]
+        _print(separator + json.dumps(fields))
+        separator = ",\n"
 
     _print("[\n")
     try:
@@ -71,47 +70,51 @@ def csv_file(path: Path) -> Iterator[Write]:
 
 @contextmanager
 def sorted_copies(folder: Path) -> Iterator[Write]:
-    def write(answer: Answer) -> None:
-        if answer.prediction.label:
-            copy(Path(answer.prediction.path), answer.prediction.label)
-
     with sorting_into(folder) as copy:
+
+        def write(answer: Answer) -> None:
+            if answer.prediction.label:
+                copy(Path(answer.prediction.path), answer.prediction.label)
+
         yield write
 
 
 @contextmanager
-def all_of(forms: Sequence[AbstractContextManager[Write]]) -> Iterator[Write]:
-    """Give each answer to every form. One whose reader has left, as `head` does, costs the others nothing.
+def all_of(forms: Sequence[Form]) -> Iterator[Write]:
+    """Give each answer to every form. A form whose reader has left, as `head` does, costs the others nothing.
 
     `BrokenPipeError` is raised once they are complete, or as soon as no form is left.
     """
-    broken: set[object] = set()
-
-    def feed(form: AbstractContextManager[Write]) -> Generator[None, Answer | None, None]:
-        try:
-            with form as write_one:
-                while answer := (yield):
-                    write_one(answer)
-        except BrokenPipeError:
-            broken.add(form)
-
-    def send(answer: Answer | None) -> None:
-        for one in feeds:
-            with suppress(StopIteration):
-                one.send(answer)
+    working: dict[Write, ExitStack] = {}
+    completed = 0
 
     def write(answer: Answer) -> None:
-        send(answer)
-        if len(broken) == len(forms):
+        for write_form in list(working):
+            try:
+                write_form(answer)
+            except BrokenPipeError:
+                with suppress(BrokenPipeError):
+                    working.pop(write_form).close()
+        if not working:
             raise BrokenPipeError
 
-    with ExitStack() as stack:
-        feeds = [stack.enter_context(closing(feed(form))) for form in forms]
-        send(None)  # opens each form
+    # Each form has a stack of its own, to be closed alone. The outer one abandons them all after a failure.
+    with ExitStack() as all_stacks:
+        for form in forms:
+            stack = all_stacks.enter_context(ExitStack())
+            with suppress(BrokenPipeError):
+                working[stack.enter_context(form)] = stack
         yield write
-        send(None)  # completes it; closing a feed before that abandons its file
-    if broken:
+        for stack in working.values():
+            with suppress(BrokenPipeError):
+                stack.close()
+                completed += 1
+    if completed < len(forms):
         raise BrokenPipeError
+
+
+def _width(texts: Sequence[str]) -> int:
+    return min(max(map(len, texts)), WIDEST_COLUMN)
 
 
 def _print(text: str) -> None:
