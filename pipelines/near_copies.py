@@ -2,6 +2,8 @@
 
 Small thumbnails under a grid of views find the candidates. Each candidate is then aligned finely and
 compared in more detail, since among so many views some thumbnails agree by chance.
+
+`audit` screens whole benchmarks with this. `groups` finds more kinds of copy, at nine times the cost.
 """
 
 import itertools

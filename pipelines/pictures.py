@@ -1,5 +1,6 @@
 """Pictures, read as a person sees them: upright, in 8-bit sRGB, and on white where they are transparent."""
 
+import datetime
 import functools
 import io
 import math
@@ -109,6 +110,18 @@ def picture_size(picture: PictureSource) -> tuple[int, int]:
     return 0, 0
 
 
+def time_taken(picture: PictureSource) -> datetime.datetime | None:
+    """By the camera's clock, if the file's header says."""
+    with suppress(UnreadablePicture), _stored(picture, Tones(plain=True)) as stored:
+        assert isinstance(stored, Image.Image)
+        details = Image.Image.getexif(stored).get_ifd(ExifTags.IFD.Exif)
+        if ExifTags.Base.DateTimeOriginal in details:
+            return datetime.datetime.strptime(
+                details[ExifTags.Base.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S"
+            )
+    return None
+
+
 def is_ordinary(picture: PictureSource) -> bool:
     """Whether a decoder that knows only the web's formats, 8 bits and sRGB gets this file's colours right."""
     with suppress(UnreadablePicture), _stored(picture, UNMEASURED) as stored:
@@ -117,13 +130,6 @@ def is_ordinary(picture: PictureSource) -> bool:
         mode = "L" if stored.mode in ("L", "LA") else "RGB"
         return srgb_transform(stored.info.get("icc_profile"), mode) is None
     return False
-
-
-def framed(picture: Image.Image, framing: Framing) -> np.ndarray:
-    """For a picture from `opened`. `read_picture` reads more kinds of file."""
-    side = math.ceil(OVERSAMPLING * framing.size / framing.crop)
-    picture.draft(None, (side, side))
-    return framed_as_seen(picture, framing)
 
 
 def framed_as_seen(picture: Image.Image, framing: Framing) -> np.ndarray:

@@ -40,7 +40,7 @@ def frame(picture, across=0.0, down=0.0, zoom=1.0, mirrored=False):
 )
 def test_a_moved_camera_gives_a_near_copy_and_another_scene_does_not(move):
     scenes = [scene(seed) for seed in range(6)]
-    pairs = near_copy_pairs([*map(frame, scenes), *(frame(one, **move) for one in scenes[:3])])
+    pairs = near_copy_pairs([*map(frame, scenes), *(frame(picture, **move) for picture in scenes[:3])])
     assert pairs.tolist() == [[0, 6], [1, 7], [2, 8]]
 
 
