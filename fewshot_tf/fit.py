@@ -30,6 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--out", metavar="MODEL", type=user_path, required=True, help="the folder to save the classifier in")
     add("--overwrite", action="store_true", help="replace a classifier whose examples the new one lacks")
+    add(
+        "--group",
+        metavar="COLUMN",
+        help="the table's column of parts, sites or patients, each held out whole",
+    )
     add_backbone_flags(parser)
     add(
         "--names",
@@ -49,7 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _fit(arguments: argparse.Namespace) -> None:
     out = arguments.out
     check_classifier_folder(out, overwrite=arguments.overwrite)
-    options = {name: getattr(arguments, name) for name in ("head", "skip_unreadable", "names", "finetune")}
+    options = {
+        name: getattr(arguments, name) for name in ("head", "skip_unreadable", "names", "finetune", "group")
+    }
     classifier = Classifier.fit(arguments.photos, **backbone_options(arguments), **options)
     classifier.save(out, overwrite=arguments.overwrite)
     print(json.dumps(classifier.report, indent=2) if arguments.json else fit_summary(classifier.report, out))

@@ -13,11 +13,11 @@ from fewshot_tf.classifier import migrations, storage
 from fewshot_tf.classifier.data.examples import ExampleSet, check_counts, read_examples
 from fewshot_tf.classifier.data.labels import (
     Examples,
+    Groups,
     LabelledPicture,
     Labels,
     label_text,
     list_examples,
-    list_to_learn,
     pictures_to_learn,
     pictures_to_score,
     shown_labels,
@@ -33,7 +33,14 @@ from fewshot_tf.classifier.data.pictures import (
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.names import ClassNames, Names, given_words
 from fewshot_tf.classifier.features.source import DEFAULT_BACKBONE, BackboneSource, choose_source
-from fewshot_tf.classifier.fitting import ClassifierParts, fit_examples, fit_pictures
+from fewshot_tf.classifier.fitting import (
+    ClassifierParts,
+    check_still_enough,
+    fit_examples,
+    fit_pictures,
+    fit_read_pictures,
+    labels_to_count,
+)
 from fewshot_tf.classifier.head.heads import AUTO, DEFAULT_STRICTNESS, HEAD_NAMES, Decision, strictness_of
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.prediction import Answer, Prediction, Predictor, evidence
@@ -95,6 +102,7 @@ class Classifier:
         tiles: int | None = None,
         finetune: bool = False,
         precision: str = "auto",
+        group: Groups = None,
     ) -> "Classifier":
         """Learn the classes from a few examples of each, from their names, or from both.
 
@@ -121,6 +129,8 @@ class Classifier:
                 are tiled, and large ones if the examples show that it helps.
             finetune: train a few of the backbones' weights too, and keep them if held-out examples gain.
             precision: "float32", or "auto" for bfloat16 where that is faster. Exports are float32.
+            group: the table's column that says which pictures show the same part, site or patient; or, with
+                `labels`, such a name for each picture. The estimate holds a group's pictures out together.
 
         Returns:
             The classifier. Its `report` says how good it is.
@@ -136,7 +146,7 @@ class Classifier:
             raise unknown_name("head", head, HEAD_NAMES)
         if examples is None and (finetune or labels is not None):
             raise UserError("There are no examples. Give some, or drop `finetune` and `labels`.")
-        listed = [] if examples is None else list_to_learn(examples, labels)
+        listed = [] if examples is None else list_examples(examples, labels, group=group, to_learn=True)
         warn_of_doubtful_labels({labelled.label for labelled in listed})
         to_learn = pictures_to_learn(listed)
         given_labels = [labelled.label for labelled in to_learn]
@@ -357,7 +367,12 @@ class Classifier:
         return float(np.mean(self.decide(features).likeliest == truth))
 
     def add(
-        self, examples: Examples, labels: Labels = None, *, skip_unreadable: bool = False
+        self,
+        examples: Examples,
+        labels: Labels = None,
+        *,
+        skip_unreadable: bool = False,
+        group: Groups = None,
     ) -> "Classifier":
         """Learn further examples, of old classes or new. The earlier pictures are not needed.
 
@@ -367,6 +382,7 @@ class Classifier:
             examples: as for `fit`.
             labels: as for `fit`, or one label for all the pictures.
             skip_unreadable: as for `fit`.
+            group: as for `fit`.
 
         Returns:
             This classifier, changed.
@@ -376,16 +392,14 @@ class Classifier:
             >>> classifier.add("new.jpg", "rabbits").classes
             ['cats', 'dogs', 'rabbits']
         """
-        listed = list_examples(examples, labels, self.encoder.framing.tones)
+        listed = list_examples(examples, labels, self.encoder.framing.tones, group)
         listed = [labelled._replace(label=self._as_spelt(labelled.label)) for labelled in listed]
         warn_of_doubtful_labels({*self.labels, *(labelled.label for labelled in listed)})
         to_learn = pictures_to_learn(listed)
-        known_labels = _labels_to_count(self.example_set, self.options)
+        known_labels = labels_to_count(self.example_set, self.options)
         check_counts([*known_labels, *(labelled.label for labelled in to_learn)])
         read = read_examples(to_learn, self.encoder.framing, skip_unreadable, known_labels)
-        new_examples, embedded = self.encoder.embed_examples(read)
-        self._refit(self.example_set.updated(new_examples), self.options)
-        self.report["embedded"] = embedded
+        self._become(fit_read_pictures(self.encoder, read, self.options, self.example_set))
         return self._with_test_of(listed)
 
     def rename(self, old: Any, new: Any) -> "Classifier":
@@ -499,7 +513,7 @@ class Classifier:
     def _refit(self, examples: ExampleSet, options: FitOptions) -> "Classifier":
         """Become the classifier of these examples. If that is refused, nothing has changed."""
         examples = examples.in_order()
-        check_counts(_labels_to_count(examples, options), least_classes=min(2, len(self.labels)))
+        check_still_enough(examples, options, len(self.labels))
         parts = fit_examples(self.encoder, examples, options, may_download=False)
         self._dropped_digests |= set(self.example_set.digests) - set(examples.digests)
         self._become(parts)
@@ -541,8 +555,3 @@ def example_pictures(classifier: Classifier) -> list[ExamplePicture]:
 def evidence_map(classifier: Classifier, pixels: np.ndarray, class_number: int) -> np.ndarray:
     """For each place of a framed picture, `[rows, columns]`, how far it speaks for a class."""
     return evidence(classifier.encoder, classifier.head, pixels, class_number)
-
-
-def _labels_to_count(examples: ExampleSet, options: FitOptions) -> list[str]:
-    """A label for each example, and one for each class that has none."""
-    return [*examples.labels, *(set(options.named_classes) - set(examples.labels))]

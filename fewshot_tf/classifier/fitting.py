@@ -6,7 +6,8 @@ What can be refused is refused before a backbone is loaded.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fewshot_tf.classifier.data.examples import ExampleSet, ReadPictures, read_examples
+from fewshot_tf.classifier.data.examples import ExampleSet, ReadPictures, check_counts, read_examples
+from fewshot_tf.classifier.data.groups import with_found_groups
 from fewshot_tf.classifier.data.labels import LabelledPicture
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.source import BackboneSource
@@ -72,7 +73,7 @@ def fit_pictures(
     read = read_examples(listed, source.framing, skip_unreadable, options.named_classes)
     if encoder is None or source is not given_source:
         encoder = Encoder.of(source, like=encoder)
-    parts = _fit_read(encoder, read, options)
+    parts = fit_read_pictures(encoder, read, options)
 
     warnings = []
     finer = source.finer() if try_tiles and _has_room_to_gain(parts.head) else None
@@ -83,13 +84,40 @@ def fit_pictures(
     elif finer:
         log.info("Trying %d × %d tiles, in case small details matter; `tiles=1` skips this.", *finer.grid)
         finer_read = read_examples(read.listed, finer.framing, skip_unreadable)
-        tiled = _fit_read(Encoder.of(finer, like=encoder), finer_read, parts.options)
+        tiled = fit_read_pictures(Encoder.of(finer, like=encoder), finer_read, parts.options)
         if _spares_enough(parts.head, tiled.head):
             parts, read, source = tiled, finer_read, finer
     if finetune:
         parts = _with_finetuning(parts, read)
     parts.report["warnings"] += warnings + _cut_off_warnings(source)
     return parts
+
+
+def fit_read_pictures(
+    encoder: Encoder, read: ReadPictures, options: FitOptions, earlier: ExampleSet | None = None
+) -> ClassifierParts:
+    """Embed the pictures, find their groups, and learn them, beside any `earlier` examples."""
+    examples, embedded = encoder.embed_examples(read)
+    if earlier is not None:
+        examples = earlier.updated(examples)
+        check_still_enough(examples, options, len(options.classes_of(earlier)))
+    examples, found = with_found_groups(
+        examples, read, encoder.framing, encoder.directions(examples.features)
+    )
+    parts = fit_examples(encoder, examples, options, may_download=earlier is None)
+    parts.report["embedded"] = embedded
+    parts.report["found_groups"] = found
+    return parts
+
+
+def labels_to_count(examples: ExampleSet, options: FitOptions) -> list[str]:
+    """A label for each example, and one for each class that has none."""
+    return [*examples.labels, *(set(options.named_classes) - set(examples.labels))]
+
+
+def check_still_enough(examples: ExampleSet, options: FitOptions, classes_before: int) -> None:
+    """A change must not turn a classifier of several classes into one of a lone class."""
+    check_counts(labels_to_count(examples, options), least_classes=min(2, classes_before))
 
 
 def warn_if_not_cropped(listed: Sequence[LabelledPicture], framing: Framing) -> None:
@@ -112,13 +140,6 @@ def _check_can_finetune(source: BackboneSource, is_one_class: bool) -> None:
         raise UserError("Fine-tuning needs at least two classes. Drop `finetune`.")
     if not any(tower.checkpoint and tower.checkpoint.config for tower in source.towers):
         raise UserError(f"`finetune` trains a DINOv2, SigLIP or ViT, and {source.name} is none. Drop it.")
-
-
-def _fit_read(encoder: Encoder, read: ReadPictures, options: FitOptions) -> ClassifierParts:
-    examples, embedded = encoder.embed_examples(read)
-    parts = fit_examples(encoder, examples, options)
-    parts.report["embedded"] = embedded
-    return parts
 
 
 def _has_room_to_gain(head: Head) -> bool:
@@ -149,6 +170,7 @@ def _with_finetuning(frozen: ClassifierParts, read: ReadPictures) -> ClassifierP
         return frozen
     parts = fit_examples(encoder, examples, frozen.options) if comparison["kept"] else frozen
     parts.report["embedded"] = frozen.report["embedded"]
+    parts.report["found_groups"] = frozen.report["found_groups"]
     parts.report["finetune"] = comparison
     return parts
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fewshot_tf.classifier.data.examples import ExampleSet
+from fewshot_tf.classifier.data.groups import sort_out_tests
 from fewshot_tf.classifier.data.labels import LabelledPicture
-from fewshot_tf.classifier.data.pictures import PictureInput, pixel_digest
+from fewshot_tf.classifier.data.pictures import PictureInput
+from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.head.accuracy import (
     accuracy_figures,
     accuracy_warnings,
@@ -19,6 +21,7 @@ from fewshot_tf.classifier.head.accuracy import (
 from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS
 from fewshot_tf.classifier.prediction import Answer
 from pipelines.errors import some_of
+from pipelines.pictures import UnreadablePicture
 from pipelines.progress import progress_bar
 
 STRANGER = -1
@@ -28,6 +31,7 @@ CONFIDENCE_BINS = 10
 class Scorable(Protocol):
     """What scoring needs of a `Classifier`."""
 
+    encoder: Encoder
     example_set: ExampleSet
 
     @property
@@ -40,14 +44,22 @@ class Scorable(Protocol):
 
 
 class Scores(NamedTuple):
-    """An entry for each readable picture. It counts as its likeliest class, even if it is called unknown."""
+    """An entry for each new picture. It counts as its likeliest class, even if it is called unknown."""
 
     classes: list[str]
+    pictures: list[LabelledPicture]
+    groups: np.ndarray
+    """A number that the pictures share which show the same thing."""
     truth: np.ndarray
     """`STRANGER` for a picture of a class that the classifier lacks."""
     predicted: np.ndarray
     confidences: np.ndarray
+    familiarities: np.ndarray
     known: np.ndarray
+    learnt: list[str]
+    """The names of the pictures that are left out because they are examples."""
+    repeats: list[str]
+    """The names of those that are left out because they are near copies of an example, or of its group."""
     warnings: list[str]
 
     def summary(self) -> dict[str, Any] | None:
@@ -55,7 +67,9 @@ class Scores(NamedTuple):
         belongs = self.truth != STRANGER
         if not belongs.any():
             return None
-        figures = accuracy_figures(self.truth[belongs], self.predicted[belongs], self.classes)
+        figures = accuracy_figures(
+            self.truth[belongs], self.predicted[belongs], self.classes, self.groups[belongs]
+        )
         return {**figures, "pictures": int(belongs.sum())}
 
     def details(self) -> dict[str, Any]:
@@ -76,33 +90,38 @@ def score_pictures(
     strictness: float = DEFAULT_STRICTNESS,
     on_mistake: Callable[[str, str, Answer], None] | None = None,
 ) -> Scores:
-    """`on_mistake` is given the right class, the likeliest one, and the answer."""
+    """Score the pictures that repeat no example.
+
+    `on_mistake` is given the right class, the likeliest one, and the answer.
+    """
     classes, class_numbers = classifier.classes, classifier.class_numbers
-    example_digests = set(classifier.example_set.digests)
-    truths, likeliest, predictions, unreadable, copies = [], [], [], [], []
-    answers = classifier.answers((test.picture for test in tests), strictness)
-    with progress_bar("Testing", len(tests), "picture") as bar:
-        for test, answer in zip(tests, answers, strict=True):
-            bar.update()
-            if answer.pixels is None:
-                unreadable.append(f"{test.picture.name} ({answer.prediction.error})")
-                continue
-            truth = class_numbers.get(test.label, STRANGER)
-            truths.append(truth)
+    sorted_tests = sort_out_tests(tests, classifier.example_set, classifier.encoder.framing)
+    pictures = sorted_tests.new
+    truths = [class_numbers.get(test.label, STRANGER) for test in pictures]
+    likeliest, predictions = [], []
+    answers = classifier.answers((test.picture for test in pictures), strictness)
+    with progress_bar("Testing", len(pictures), "picture") as bar:
+        for truth, answer in zip(truths, answers, strict=True):
+            if answer.prediction.error:  # it has changed since it was read
+                raise UnreadablePicture(answer.prediction.path, answer.prediction.error)
             likeliest.append(answer.likeliest)
             predictions.append(answer.prediction)
             if on_mistake and truth not in (STRANGER, answer.likeliest):
                 on_mistake(classes[truth], classes[answer.likeliest], answer)
-            if pixel_digest(answer.pixels) in example_digests:
-                copies.append(test.picture.name)
-    strangers = [test.label for test in tests if test.label not in class_numbers]
+            bar.update()
+    strangers = [test.label for test in pictures if test.label not in class_numbers]
     scores = Scores(
         classes,
+        pictures,
+        groups=sorted_tests.groups,
         truth=np.array(truths, int),
         predicted=np.array(likeliest, int),
         confidences=np.array([prediction.confidence for prediction in predictions], float),
+        familiarities=np.array([prediction.familiarity for prediction in predictions], float),
         known=np.array([prediction.known for prediction in predictions], bool),
-        warnings=_warnings(strangers, unreadable, copies),
+        learnt=sorted_tests.learnt,
+        repeats=sorted_tests.repeats,
+        warnings=_warnings(strangers, sorted_tests.unreadable, sorted_tests.learnt + sorted_tests.repeats),
     )
     summary: Any = scores.summary()
     if summary:
@@ -122,8 +141,8 @@ def _warnings(strangers: list[str], unreadable: list[str], copies: list[str]) ->
         messages.append(f"The test leaves out what cannot be read: {some_of(unreadable, 5)}.")
     if copies:
         messages.append(
-            f"{len(copies):,} of the test pictures are copies of examples, which flatters the test "
-            f"accuracy: {some_of(copies, 3)}."
+            f"The test leaves out {len(copies):,} pictures that repeat an example, since they would flatter "
+            f"it: {some_of(copies, 3)}."
         )
     return messages
 

@@ -35,6 +35,7 @@ def fit_summary(report: FitReport, out: Path) -> str:
         f"{report['classes']:,} classes from {report['examples']:,} examples ({report['embedded']:,} newly "
         f"embedded); {report['backbone']}{attention} at {report['size']} px{tiles}",
         *_splits(report["splits"]),
+        *([f"Held out together: {report['found_groups']}"] if report["found_groups"] else []),
         *_choices(report),
         *_estimate(report),
         *_test(report["test"]),
@@ -74,9 +75,11 @@ def _estimate(report: FitReport) -> list[str]:
     head = f"Head: {HEADS[report['head']['name']]}{robust}"
     if report["accuracy"] is None:
         return [head]
+    in_groups = f", in {report['groups']:,} groups" if report["groups"] < report["held_out"] else ""
     return [
         head,
-        "Estimated accuracy: " + _share(report, f"on {report['held_out']:,} examples held out in turn"),
+        "Estimated accuracy: "
+        + _share(report, f"on {report['held_out']:,} examples held out in turn{in_groups}"),
         "Balanced accuracy: " + _share(report, "with each class counting the same", "balanced_"),
     ]
 

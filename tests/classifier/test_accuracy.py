@@ -74,11 +74,11 @@ def test_the_test_part_is_scored_and_never_learnt(split_photos, fitted, tiny_run
         assert line in summary
 
 
-def test_add_keeps_the_test_part_out_too_and_names_its_copies(split_photos, fitted):
+def test_add_keeps_the_test_part_out_too_and_leaves_its_copies_out_of_the_test(split_photos, fitted):
     shutil.copy(split_photos / "Training/=best/1.png", split_photos / "Testing/=best/copy.png")
     report = Classifier.load(fitted).add(split_photos).report
-    assert (report["examples"], report["test"]["pictures"]) == (12, 5)
-    assert any("copies of examples" in warning and "copy.png" in warning for warning in report["warnings"])
+    assert (report["examples"], report["test"]["pictures"]) == (12, 4)
+    assert any("repeat an example" in warning and "copy.png" in warning for warning in report["warnings"])
 
 
 def test_a_test_part_alone_is_refused(split_photos, tmp_path, refusal):

@@ -11,14 +11,17 @@ import numpy as np
 from fewshot_tf.classifier.data.pictures import ArrayRanges, PictureInput, Pictures, is_path, picture_inputs
 from pipelines.errors import UserError
 from pipelines.framing import UNMEASURED, Tones
+from pipelines.progress import log
 from pipelines.sources.archive import is_archive
 from pipelines.sources.labelled import read_labels
+from pipelines.sources.listing import group_like_columns
 from pipelines.sources.masks import without_masks
 from pipelines.walk import picture_names, portable
 
 UNKNOWN = "unknown"
 Examples = Pictures | Mapping[Any, Pictures]
 Labels = str | bytes | float | Iterable[Any] | None
+Groups = str | Iterable[Any] | None
 
 
 class LabelledPicture(NamedTuple):
@@ -35,9 +38,23 @@ class LabelledPicture(NamedTuple):
 
 
 def list_examples(
-    examples: Examples, labels: Labels = None, tones: Tones = UNMEASURED
+    examples: Examples,
+    labels: Labels = None,
+    tones: Tones = UNMEASURED,
+    group: Groups = None,
+    to_learn: bool = False,
 ) -> list[LabelledPicture]:
-    """Each picture with its label. `tones` are those of the classifier that will read the pictures."""
+    """Each picture with its label.
+
+    Args:
+        tones: those of the classifier that will read the pictures.
+        group: the heading of a table's column of groups; or a group for each picture, beside `labels`.
+        to_learn: they are a new classifier's examples, so a folder of nothing but pictures is one class.
+    """
+    if labels is None and isinstance(examples, str | os.PathLike):
+        if not (group is None or isinstance(group, str)):
+            raise UserError("Beside a table, `group` is the heading of one of its columns. Give that.")
+        return _from_disk(Path(examples).expanduser(), group, to_learn)
     ranges = ArrayRanges(tones)
     if isinstance(examples, Mapping):
         if labels is not None:
@@ -45,19 +62,11 @@ def list_examples(
         listed = []
         for label, pictures in examples.items():
             listed += _paired(pictures, label_text(label, "A label in the mapping"), ranges)
-        return listed
-    if labels is not None:
-        return _paired(examples, labels, ranges)
-    if not isinstance(examples, str | os.PathLike):
+    elif labels is None:
         raise UserError("These pictures have no labels. Give `labels`, or a mapping of label to pictures.")
-    return _from_disk(Path(examples).expanduser())
-
-
-def list_to_learn(examples: Examples, labels: Labels) -> list[LabelledPicture]:
-    """`list_examples`, where a folder of nothing but pictures is one class."""
-    if labels is None and isinstance(examples, str | os.PathLike):
-        return _from_disk(Path(examples).expanduser(), flat_is_class=True)
-    return list_examples(examples, labels)
+    else:
+        listed = _paired(examples, labels, ranges)
+    return listed if group is None else _with_groups(listed, group)
 
 
 def pictures_to_learn(listed: Sequence[LabelledPicture]) -> list[LabelledPicture]:
@@ -136,11 +145,28 @@ def _paired(given: Any, labels: Labels, ranges: ArrayRanges) -> list[LabelledPic
     ]
 
 
-def _from_disk(place: Path, flat_is_class: bool = False) -> list[LabelledPicture]:
+def _with_groups(listed: list[LabelledPicture], given: str | Iterable[Any]) -> list[LabelledPicture]:
+    groups = [] if isinstance(given, str) else [label_text(group, "A group") for group in given]
+    if len(groups) != len(listed):
+        raise UserError(
+            f"These {len(listed)} pictures come from no table, so `group` needs a list with a group for each."
+        )
+    return [labelled._replace(group=group) for labelled, group in zip(listed, groups, strict=True)]
+
+
+def _from_disk(place: Path, group: str | None, to_learn: bool) -> list[LabelledPicture]:
     listed = []
     is_packed = is_archive(place)
     source = _source_name(place)
-    files = read_labels(place, flat_is_class=flat_is_class)
+    files = read_labels(place, group=group, flat_is_class=to_learn)
+    if to_learn and not any(file.group for file in files):
+        for heading in group_like_columns(files)[:1]:
+            log.warning(
+                "The column '%s' seems to say which pictures show the same thing. If it does, pass "
+                "`group=%s`, so that the estimate holds them out together.",
+                heading,
+                heading,
+            )
     for file in sorted(files, key=lambda file: (file.label, file.name)):
         # A picture in a zip goes by its name there, and not by that of its copy in the cache.
         name = place / file.name if is_packed else Path(file.path)

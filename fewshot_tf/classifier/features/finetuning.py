@@ -48,7 +48,7 @@ def finetuned(
             )
             original_weights += add_updates(tower, kernels)
     tuned_encoder = Encoder.around(network, encoder.framing, encoder.precision)
-    tuned_examples, _ = tuned_encoder.embed_examples(read)
+    tuned_examples = examples.with_columns(features=tuned_encoder.embed_examples(read)[0].features)
 
     before = _judged(examples, judges, encoder.layout, options)
     after = _judged(tuned_examples, judges, encoder.layout, options)

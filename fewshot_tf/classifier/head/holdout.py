@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy.optimize import minimize_scalar
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
+from fewshot_tf.classifier.data.groups import group_numbers, joined
 from fewshot_tf.evaluation.statistics import standard_error
 
 FOLDS = 5
@@ -30,6 +31,10 @@ class Holdout(NamedTuple):
     """`NEVER_HELD_OUT` where holding the example out would leave nothing of its class."""
     has_twin: np.ndarray
     """Whether its class has another example with nearly the same features."""
+
+    @property
+    def can_hold_out(self) -> np.ndarray:
+        return self.folds != NEVER_HELD_OUT
 
 
 class HeldOutScores(NamedTuple):
@@ -66,24 +71,15 @@ def plan_holdout(rows: np.ndarray, labels: np.ndarray, group_names: np.ndarray) 
         labels: their classes, counting from 0.
         group_names: empty for an example that is in no group.
     """
-    alone = np.arange(len(labels))
-    name_numbers = np.unique(group_names, return_inverse=True)[1]
-    named = np.where(group_names == "", alone, len(labels) + name_numbers)
+    alone = len(labels) + np.arange(len(labels))
+    named = group_numbers(group_names)
     twins = _twins(rows, labels)
     has_twin = np.bincount(twins)[twins] > 1
-    twins = np.where(_is_most_of_class(twins, labels), alone, len(labels) + twins)
+    twins = np.where(_is_most_of_class(twins, labels), alone, twins)
     # Twins may also chain named groups together, until they are most of a class.
-    is_chained = _is_most_of_class(joined(named, twins), labels)
-    groups = joined(named, np.where(is_chained, alone, len(labels) + twins))
+    is_chained = _is_most_of_class(joined(twins, named), labels)
+    groups = joined(np.where(is_chained, alone, twins), named)
     return Holdout(groups, assign_folds(labels, groups), has_twin)
-
-
-def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Group numbers that are shared wherever those of `first` or of `second` are."""
-    nodes = first.max() + second.max() + 2
-    links = scipy.sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (nodes, nodes))
-    components = connected_components(links, directed=False)[1]
-    return np.unique(components[first], return_inverse=True)[1]
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -171,14 +167,13 @@ def _twins(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
             class_sum = rows[members].sum(axis=0)
             total_distance -= 2 * (len(members) * squares[members].sum() - class_sum @ class_sum)
             pairs -= len(members) ** 2
-    twins = np.zeros(len(labels), int)
-    found = 0
+    links = []
     for members in by_class:
         distances = squares[members, None] + squares[members] - 2 * rows[members] @ rows[members].T
-        count, numbers = connected_components(distances <= TWIN_SHARE * total_distance / pairs)
-        twins[members] = found + numbers
-        found += count
-    return twins
+        links.append(members[np.argwhere(np.tril(distances <= TWIN_SHARE * total_distance / pairs))])
+    first, second = np.concatenate(links).T
+    graph = coo_array((np.ones(len(first), bool), (first, second)), (len(labels), len(labels)))
+    return connected_components(graph, directed=False)[1]
 
 
 def _is_most_of_class(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -20,7 +20,6 @@ from fewshot_tf.classifier.head.heads import (
     in_rising_order,
 )
 from fewshot_tf.classifier.head.holdout import (
-    NEVER_HELD_OUT,
     HeldOutScores,
     Holdout,
     calibrated_scale,
@@ -96,7 +95,7 @@ def fit_linear(
     with progress_bar("Fitting", 4, "stage") as bar:
         standard = StandardBlocks(features, blocks)
         holdout = plan_holdout(standard.output_rows(), labels, group_names)
-        judges = (holdout.folds != NEVER_HELD_OUT) & in_estimate
+        judges = holdout.can_hold_out & in_estimate
         can_estimate = judges.sum() >= LEAST_TO_ESTIMATE
         sample = independent_sample(labels, holdout.groups)
         choice = _starting_choice(head, standard, labels, sample)

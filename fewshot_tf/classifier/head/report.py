@@ -66,6 +66,10 @@ class FitReport(Accuracies):
     """The weight of each block of the features, the greatest first."""
     name_weight: float | None
     held_out: int
+    groups: int
+    """How many groups the held-out examples form. The intervals count these."""
+    found_groups: str
+    """A sentence on the groups that were found among the pictures last given. It is empty if none were."""
     optimistic: bool
     confused: list[Confusion]
     flagged: list[FlaggedExample]
@@ -95,6 +99,8 @@ def plain_report(head: Head, examples: ExampleSet, layout: FeatureLayout, warnin
         "name_weight": None,
         **no_accuracies(),
         "held_out": 0,
+        "groups": 0,
+        "found_groups": "",
         "optimistic": False,
         "confused": [],
         "flagged": [],
@@ -112,11 +118,13 @@ def linear_report(
     report = plain_report(fit.head, examples, layout, _warnings(fit, labels, classes))
     report["name_weight"] = round(fit.name_weight, 3) if has_names else None
     report["held_out"] = int(fit.judges.sum())
+    groups = fit.holdout.groups[fit.judges]
+    report["groups"] = len(np.unique(groups))
     report["optimistic"] = bool(fit.holdout.has_twin.mean() >= ONE_SHOOT_SHARE)
     report["flagged"] = _flagged(fit, examples, labels, classes)
     if fit.estimate:
         truth = labels[fit.judges]
-        figures = accuracy_figures(truth, fit.estimate.predicted, classes)
+        figures = accuracy_figures(truth, fit.estimate.predicted, classes, groups)
         report.update(figures)  # type: ignore[typeddict-item]
         report["confused"] = _confusions(truth, fit.estimate.predicted, classes)
         report["warnings"] += accuracy_warnings(figures, len(classes), "held-out examples")
@@ -125,14 +133,18 @@ def linear_report(
 
 def _warnings(fit: "LinearFit", labels: np.ndarray, classes: list[str]) -> list[str]:
     warnings = []
-    singles = [classes[label] for label in np.flatnonzero(np.bincount(labels) == 1)]
+    held_out_counts = np.bincount(labels, fit.holdout.can_hold_out)
+    left_out = [classes[label] for label in np.flatnonzero(held_out_counts == 0)]
     if not fit.estimate:
         warnings.append(
             f"There are too few pictures to estimate accuracy or calibrate confidence. That takes "
-            f"{LEAST_TO_ESTIMATE} in classes that have two or more; five a class is a good start."
+            f"{LEAST_TO_ESTIMATE}, in classes that have two or more pictures of different groups; "
+            "five a class is a good start."
         )
-    elif singles:
-        warnings.append(f"The estimate leaves out the classes that have one picture: {some_of(singles, 5)}.")
+    elif left_out:
+        warnings.append(
+            f"The estimate leaves out the classes that have one picture or group: {some_of(left_out, 5)}."
+        )
     twin_share = fit.holdout.has_twin.mean()
     if twin_share >= ONE_SHOOT_SHARE:
         effect = "the estimate and the confidences are" if fit.estimate else "the confidences are"

@@ -15,7 +15,6 @@ from fewshot_tf.classifier.head.blocks import StandardBlocks
 from fewshot_tf.classifier.head.heads import HeadChoice
 from fewshot_tf.classifier.head.holdout import (
     FOLDS,
-    NEVER_HELD_OUT,
     HeldOutScores,
     Holdout,
     best_scale,
@@ -121,7 +120,7 @@ def cross_validated(
         rows = (fold_features(learnt) - standard.mean) * scales if fold_features else all_rows
         return rows.astype(np.float64)
 
-    held_out = holdout.folds != NEVER_HELD_OUT
+    held_out = holdout.can_hold_out
     scores = np.zeros((len(choices), len(labels), labels.max() + 1), np.float32)
     with progress_bar("Cross-validating", FOLDS * len(choices), "head") as bar:
         for fold in np.unique(holdout.folds[held_out]):
