@@ -2,6 +2,7 @@
 
 With several --data, each source gets a row.
 Or test a classifier on labelled pictures: evaluate MODEL --data LABELLED.
+Name two classifiers to compare them.
 """
 
 import argparse

@@ -13,6 +13,7 @@ from fewshot_tf.classifier import AUTO, HEAD_NAMES, Classifier, check_classifier
 from fewshot_tf.cli.backbone_flags import add_backbone_flags, backbone_options
 from fewshot_tf.cli.command import Parser, run_command
 from fewshot_tf.cli.fit_summary import fit_summary
+from fewshot_tf.cli.group_flag import add_group_flag
 from fewshot_tf.cli.outputs import user_path
 
 __all__ = ["main"]
@@ -30,11 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--out", metavar="MODEL", type=user_path, required=True, help="the folder to save the classifier in")
     add("--overwrite", action="store_true", help="replace a classifier whose examples the new one lacks")
-    add(
-        "--group",
-        metavar="COLUMN",
-        help="the table's column of parts, sites or patients, each held out whole",
-    )
+    add_group_flag(parser)
     add_backbone_flags(parser)
     add(
         "--names",

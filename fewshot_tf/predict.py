@@ -89,8 +89,10 @@ class _Tally:
         self._kinds = Counter[str]()
         self.readable = 0
         self.unfamiliar = 0
+        self._for_review = 0
 
     def add(self, prediction: Prediction) -> None:
+        self._for_review += bool(prediction.review)
         if prediction.error:
             self._kinds["unreadable"] += 1
             return
@@ -100,7 +102,8 @@ class _Tally:
             self.unfamiliar += 1
 
     def __str__(self) -> str:
-        return ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._kinds.items()))
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._kinds.items()))
+        return f"{kinds}; {self._for_review:,} for review" if self._for_review else kinds
 
 
 def _pictures(paths: list[Path], sort_into: Path | None) -> list[PictureInput]:
@@ -129,17 +132,20 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 def _forms(
     arguments: argparse.Namespace, classifier: Classifier, pictures: list[PictureInput]
 ) -> list[prediction_output.Form]:
+    has_review = classifier.review_rule is not None
+    extra_fields = ["review"] if has_review else []
     forms = []
     if arguments.csv:
-        forms.append(prediction_output.csv_file(arguments.csv))
+        forms.append(prediction_output.csv_file(arguments.csv, extra_fields))
     if arguments.html:
         forms.append(gallery_file(arguments.html))
     if arguments.sort_into:
         forms.append(prediction_output.sorted_copies(arguments.sort_into))
     if arguments.json:
-        forms.append(prediction_output.json_list())
+        forms.append(prediction_output.json_list(extra_fields))
     elif not arguments.csv:
-        forms.append(prediction_output.table([picture.name for picture in pictures], classifier.classes))
+        paths = [picture.name for picture in pictures]
+        forms.append(prediction_output.table(paths, classifier.classes, has_review))
     return forms
 
 

@@ -59,7 +59,7 @@ def test_evaluates_refusals(fitted, tiny_run, colours, run, refusal):
     Path("mine.html").write_text("mine")
     assert "--data" in refusal(evaluate, fitted)
     assert "--way is for" in refusal(evaluate, fitted, "--data", colours, "--way", 5)
-    assert "alone" in refusal(evaluate, fitted, tiny_run, "--data", colours)
+    assert "is a run" in refusal(evaluate, fitted, tiny_run, "--data", colours)
     assert "the classifier's names" in refusal(evaluate, fitted, "--data", "test")
     assert "--overwrite" in refusal(evaluate, fitted, "--data", colours, "--html", "mine.html")
     assert "need a classifier" in refusal(evaluate, tiny_run, "--html", "page.html")

@@ -8,6 +8,7 @@ picture must be embedded.
 """
 
 from fewshot_tf.classifier.classifier import Classifier, evidence_map, example_pictures
+from fewshot_tf.classifier.comparison import PairedScores, paired_scores
 from fewshot_tf.classifier.data.examples import MOST_CLASSES, MOST_EXAMPLES, ExampleSet
 from fewshot_tf.classifier.data.labels import (
     UNKNOWN,
@@ -35,6 +36,7 @@ from fewshot_tf.classifier.features.source import (
     BackboneSource,
     choose_source,
 )
+from fewshot_tf.classifier.head.accuracy import STRANGER
 from fewshot_tf.classifier.head.heads import (
     AUTO,
     DEFAULT_STRICTNESS,
@@ -45,8 +47,9 @@ from fewshot_tf.classifier.head.heads import (
 )
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport, FlaggedExample
+from fewshot_tf.classifier.head.review import MAX_MISS, ReviewRule, review_figures
 from fewshot_tf.classifier.prediction import RUNNERS_UP, Answer, Prediction
-from fewshot_tf.classifier.scoring import score_pictures
+from fewshot_tf.classifier.scoring import Scores, score_pictures
 from fewshot_tf.classifier.storage import (
     DESCRIPTION_FILE,
     JOURNAL_FILE,
@@ -54,6 +57,7 @@ from fewshot_tf.classifier.storage import (
     is_classifier,
     read_description,
 )
+from fewshot_tf.classifier.versions import editing, previous_version, save_next_version
 
 __all__ = [
     "AUTO",
@@ -62,11 +66,13 @@ __all__ = [
     "DESCRIPTION_FILE",
     "HEAD_NAMES",
     "JOURNAL_FILE",
+    "MAX_MISS",
     "MOST_CLASSES",
     "MOST_EXAMPLES",
     "PRECISIONS",
     "QUICK_BACKBONE",
     "RUNNERS_UP",
+    "STRANGER",
     "UNKNOWN",
     "Answer",
     "BackboneSource",
@@ -82,20 +88,28 @@ __all__ = [
     "FlaggedExample",
     "HeadChoice",
     "LabelledPicture",
+    "PairedScores",
     "PictureInput",
     "Prediction",
+    "ReviewRule",
+    "Scores",
     "check_classifier_folder",
     "choose_source",
+    "editing",
     "evidence_map",
     "example_pictures",
     "is_classifier",
     "label_text",
     "list_examples",
+    "paired_scores",
     "picture_inputs",
     "pictures_to_score",
     "pixel_digest",
+    "previous_version",
     "read_description",
     "read_in_batches",
+    "review_figures",
+    "save_next_version",
     "score_pictures",
     "shown_labels",
     "strictness_of",

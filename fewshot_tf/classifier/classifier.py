@@ -41,10 +41,12 @@ from fewshot_tf.classifier.fitting import (
     fit_read_pictures,
     labels_to_count,
 )
+from fewshot_tf.classifier.head.accuracy import STRANGER
 from fewshot_tf.classifier.head.heads import AUTO, DEFAULT_STRICTNESS, HEAD_NAMES, Decision, strictness_of
 from fewshot_tf.classifier.head.options import FitOptions
+from fewshot_tf.classifier.head.review import MAX_MISS, ReviewFigures, review_figures
 from fewshot_tf.classifier.prediction import Answer, Prediction, Predictor, evidence
-from fewshot_tf.classifier.scoring import STRANGER, score_pictures
+from fewshot_tf.classifier.scoring import Scores, score_pictures
 from pipelines.errors import UserError, some_of, unknown_name
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import log
@@ -56,6 +58,7 @@ __all__ = ["Classifier"]
 Place = str | os.PathLike[str]
 # So many numbers are decided on at once, so that they stay in the processor's cache.
 NUMBERS_AT_ONCE = 2**21
+THRESHOLDS_DROPPED = "The classifier has changed, so its review thresholds are dropped. Calibrate it again."
 
 
 class Classifier:
@@ -72,6 +75,7 @@ class Classifier:
         example_set: the examples' labels, names, digests, groups and features.
         head: turns features into answers.
         options: how the head was asked to be fitted.
+        review_rule: the thresholds that `calibrate` has set, or None.
 
     Examples:
         >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
@@ -80,6 +84,8 @@ class Classifier:
         >>> classifier.report["classes"]
         2
     """
+
+    _has_dropped_thresholds = False
 
     def __init__(self, parts: ClassifierParts) -> None:
         self._become(parts)
@@ -399,8 +405,62 @@ class Classifier:
         known_labels = labels_to_count(self.example_set, self.options)
         check_counts([*known_labels, *(labelled.label for labelled in to_learn)])
         read = read_examples(to_learn, self.encoder.framing, skip_unreadable, known_labels)
-        self._become(fit_read_pictures(self.encoder, read, self.options, self.example_set))
+        self._change_to(fit_read_pictures(self.encoder, read, self.options, self.example_set))
         return self._with_test_of(listed)
+
+    def calibrate(
+        self,
+        examples: Examples,
+        labels: Labels = None,
+        *,
+        max_error: float | None = None,
+        max_miss: float | None = None,
+        good: str | None = None,
+        group: Groups = None,
+    ) -> ReviewFigures:
+        """Find thresholds that meet a bound with 95% confidence. Predictions then have `review` set.
+
+        If the pictures cannot prove the bound, `UserError` says about how many more would.
+
+        Args:
+            examples: labelled pictures that it has not learnt, as for `score`.
+            labels: as for `add`. A picture of a class that the classifier lacks counts as wrong.
+            max_error: the share of the accepted answers that may be wrong.
+            max_miss: or else the share of the defects that may be accepted as good.
+            good: for `max_miss`, the class that is no defect, unless it is the only one or is called "good".
+            group: as for `fit`.
+
+        Returns:
+            The shares of these pictures that are `accepted` and left for `review`, in per cent, and more.
+
+        Examples:
+            >>> classifier = fs.Classifier.fit("photos", backbone="runs/melr")
+            >>> try:
+            ...     classifier.calibrate("new.jpg", "cats", max_miss=0.05, good="dogs")
+            ... except fs.UserError as error:
+            ...     print(error)
+            1 defects cannot prove that at most 5% pass. Label 58 more defects, ...
+        """
+        from fewshot_tf.classifier.head import calibration  # it imports SciPy, which predicting does not need
+
+        promise, bound = calibration.promise_of(max_error, max_miss)
+        if good is not None and promise != MAX_MISS:
+            raise UserError("`good` goes with `max_miss`. Drop it.")
+        good_class = calibration.good_class_of(self.labels, good) if promise == MAX_MISS else None
+        tests = pictures_to_score(list_examples(examples, labels, self.encoder.framing.tones, group))
+        scores = score_pictures(self, tests)
+        _check_can_calibrate(scores)
+        for message in scores.left_out:
+            log.warning("%s", message)
+
+        sample = scores.sample()
+        least_familiarity = self.head.threshold(DEFAULT_STRICTNESS)
+        if good_class is None:
+            rule = calibration.rule_for_max_error(sample, bound, least_familiarity)
+        else:
+            rule = calibration.rule_for_max_miss(sample, bound, least_familiarity, good_class)
+        self._become(self._parts._replace(review_rule=rule))
+        return review_figures(rule, sample)
 
     def rename(self, old: Any, new: Any) -> "Classifier":
         """Give a class another name. If that is a class's already, the two are merged.
@@ -475,7 +535,10 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").save("pets")
         """
         folder = Path(path).expanduser()
+        was_calibrated = storage.is_calibrated(folder)
         storage.write_classifier(self._parts, folder, overwrite=overwrite, dropped=self._dropped_digests)
+        if was_calibrated and not self.review_rule and not self._has_dropped_thresholds:
+            log.warning(THRESHOLDS_DROPPED)
 
     def __repr__(self) -> str:
         return (
@@ -494,11 +557,13 @@ class Classifier:
 
     @property
     def _parts(self) -> ClassifierParts:
-        return ClassifierParts(self.encoder, self.example_set, self.head, self.options, self.report)
+        return ClassifierParts(
+            self.encoder, self.example_set, self.head, self.options, self.report, self.review_rule
+        )
 
     @functools.cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self.encoder, self.head, self.example_set, self._shown)
+        return Predictor(self.encoder, self.head, self.example_set, self._shown, self.review_rule)
 
     def _become(self, parts: ClassifierParts) -> None:
         self.encoder = parts.encoder
@@ -506,9 +571,19 @@ class Classifier:
         self.head = parts.head
         self.options = parts.options
         self.report = parts.report
+        self.review_rule = parts.review_rule
         labels = parts.options.classes_of(parts.example_set)
         self._shown = dict(zip(labels, shown_labels(labels), strict=True))
         vars(self).pop("_predictor", None)
+
+    def _change_to(self, parts: ClassifierParts) -> None:
+        """Review thresholds are proven for one head, so they stay only if the new head is the same."""
+        if self.review_rule and parts.head.equals(self.head):
+            parts = parts._replace(review_rule=self.review_rule)
+        elif self.review_rule:
+            log.warning(THRESHOLDS_DROPPED)
+            self._has_dropped_thresholds = True
+        self._become(parts)
 
     def _refit(self, examples: ExampleSet, options: FitOptions) -> "Classifier":
         """Become the classifier of these examples. If that is refused, nothing has changed."""
@@ -516,7 +591,7 @@ class Classifier:
         check_still_enough(examples, options, len(self.labels))
         parts = fit_examples(self.encoder, examples, options, may_download=False)
         self._dropped_digests |= set(self.example_set.digests) - set(examples.digests)
-        self._become(parts)
+        self._change_to(parts)
         return self
 
     def _with_test_of(self, listed: Sequence[LabelledPicture]) -> "Classifier":
@@ -526,7 +601,7 @@ class Classifier:
             scores = score_pictures(self, [labelled for labelled in listed if labelled.split == "test"])
             self.report["splits"] = {split: counts[split] for split in ("train", "val", "test")}
             self.report["test"] = scores.summary()
-            self.report["warnings"] += scores.warnings
+            self.report["warnings"] += scores.warnings()
         return self
 
     def _inputs(self, pictures: Pictures) -> Iterator[PictureInput]:
@@ -555,3 +630,19 @@ def example_pictures(classifier: Classifier) -> list[ExamplePicture]:
 def evidence_map(classifier: Classifier, pixels: np.ndarray, class_number: int) -> np.ndarray:
     """For each place of a framed picture, `[rows, columns]`, how far it speaks for a class."""
     return evidence(classifier.encoder, classifier.head, pixels, class_number)
+
+
+def _check_can_calibrate(scores: Scores) -> None:
+    if scores.learnt:
+        raise UserError(
+            f"The classifier has learnt {len(scores.learnt):,} of these pictures, so they say nothing about "
+            f"new ones: {some_of(scores.learnt, 3)}. Take them out, or give other pictures."
+        )
+    if not scores.pictures:
+        raise UserError(f"No picture is left to calibrate on. {' '.join(scores.left_out)}")
+    if np.all(scores.truth == STRANGER):
+        labels = sorted({labelled.label for labelled in scores.pictures})
+        raise UserError(
+            f"These pictures have the classes {some_of(labels, 5)}, and the classifier has "
+            f"{some_of(scores.classes, 5)}. Give them the classifier's names."
+        )

@@ -14,6 +14,7 @@ from fewshot_tf.classifier.features.source import BackboneSource
 from fewshot_tf.classifier.head.heads import Head, LinearHead
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport
+from fewshot_tf.classifier.head.review import ReviewRule
 from pipelines.errors import UserError
 from pipelines.framing import Framing, WholeFraming
 from pipelines.pictures import picture_size
@@ -35,6 +36,7 @@ class ClassifierParts(NamedTuple):
     head: Head
     options: FitOptions
     report: FitReport
+    review_rule: ReviewRule | None = None
 
 
 def fit_examples(

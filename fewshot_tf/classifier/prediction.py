@@ -13,6 +13,7 @@ from fewshot_tf.classifier.data.labels import UNKNOWN
 from fewshot_tf.classifier.data.pictures import DecodedPicture, ExamplePicture, PictureInput, read_in_batches
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.head.heads import Head
+from fewshot_tf.classifier.head.review import ReviewRule
 
 RUNNERS_UP = 3
 COVERED_GRID = 4
@@ -32,6 +33,7 @@ class Prediction:
         nearest_example: the name of the example that it most resembles.
         nearest_label: that example's class.
         error: why it could not be read. It then has only `path` besides.
+        review: whether a person should check it. It is None unless the classifier is calibrated.
 
     Examples:
         >>> from fewshot_tf import Prediction
@@ -48,6 +50,7 @@ class Prediction:
     nearest_example: str | None = None
     nearest_label: str | None = None
     error: str | None = None
+    review: bool | None = None
 
     def __str__(self) -> str:
         if self.error:
@@ -68,7 +71,15 @@ class Answer(NamedTuple):
 class Predictor:
     """Words a head's decisions as answers. `shown` has each label's shown spelling, in the head's order."""
 
-    def __init__(self, encoder: Encoder, head: Head, examples: ExampleSet, shown: dict[str, str]) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        head: Head,
+        examples: ExampleSet,
+        shown: dict[str, str],
+        review_rule: ReviewRule | None,
+    ) -> None:
+        self._review_rule = review_rule
         self._encoder = encoder
         self._head = head
         self._examples = examples
@@ -81,9 +92,11 @@ class Predictor:
         for batch in read_in_batches(pictures, self._encoder.framing):
             answers = self._answer([picture for picture in batch if not picture.fault], strictness)
             for picture in batch:
-                yield (
-                    Answer(Prediction(picture.name, error=picture.fault)) if picture.fault else next(answers)
-                )
+                if picture.fault:
+                    review = True if self._review_rule else None
+                    yield Answer(Prediction(picture.name, error=picture.fault, review=review))
+                else:
+                    yield next(answers)
 
     def _answer(self, pictures: list[DecodedPicture], strictness: float) -> Iterator[Answer]:
         features = self._encoder.embed_batch(pictures)
@@ -91,6 +104,7 @@ class Predictor:
         with self._threads.limit(limits=1, user_api="blas"):
             decision = self._head.decide(features, strictness)
             nearest_rows = self._nearest_rows(features)
+        reviews = self._review_rule.needed(decision).tolist() if self._review_rule else [None] * len(pictures)
         for place, (picture, row) in enumerate(zip(pictures, nearest_rows, strict=True)):
             probabilities = decision.probabilities[place]
             likeliest = int(decision.likeliest[place])
@@ -113,6 +127,7 @@ class Predictor:
                 ),
                 nearest_example=nearest.name if nearest else None,
                 nearest_label=self._shown[self._examples.labels[row]] if nearest else None,
+                review=reviews[place],
             )
             yield Answer(prediction, picture.pixels, nearest, likeliest)
 

@@ -1,7 +1,7 @@
 """How a classifier does on labelled pictures that it has not learnt. All shares are in per cent."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,19 +12,21 @@ from fewshot_tf.classifier.data.labels import LabelledPicture
 from fewshot_tf.classifier.data.pictures import PictureInput
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.head.accuracy import (
+    STRANGER,
     accuracy_figures,
     accuracy_warnings,
     per_cent,
     share_of,
     wilson_interval,
 )
-from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS
+from fewshot_tf.classifier.head.alarms import inspection_figures
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision
+from fewshot_tf.classifier.head.review import Sample
 from fewshot_tf.classifier.prediction import Answer
 from pipelines.errors import some_of
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import progress_bar
 
-STRANGER = -1
 CONFIDENCE_BINS = 10
 
 
@@ -60,11 +62,19 @@ class Scores(NamedTuple):
     """The names of the pictures that are left out because they are examples."""
     repeats: list[str]
     """The names of those that are left out because they are near copies of an example, or of its group."""
-    warnings: list[str]
+    left_out: list[str]
+    """Sentences on the pictures that have no entry."""
+
+    @property
+    def is_one_class(self) -> bool:
+        return len(self.classes) == 1
 
     def summary(self) -> dict[str, Any] | None:
-        """The accuracies on the pictures of the classifier's classes. It is None if there are none."""
+        """The accuracies, or for one class the defects caught. It is None if no picture counts."""
         belongs = self.truth != STRANGER
+        if self.is_one_class and self.pictures:
+            kinds = np.array([labelled.label for labelled in self.pictures], object)
+            return inspection_figures(kinds, belongs, self.familiarities, self.known, self.groups)
         if not belongs.any():
             return None
         figures = accuracy_figures(
@@ -83,17 +93,42 @@ class Scores(NamedTuple):
             "called_unknown": {"own": _rate(~self.known[belongs]), "others": _rate(~self.known[~belongs])},
         }
 
+    def warnings(self) -> list[str]:
+        """What must be said beside the summary."""
+        if self.is_one_class:
+            return self.left_out
+        messages = []
+        strangers = [self.pictures[row].label for row in np.flatnonzero(self.truth == STRANGER)]
+        if strangers:
+            unseen = sorted({f"'{label}'" for label in strangers})
+            messages.append(
+                f"The accuracy leaves out {len(strangers):,} test pictures, of classes that have no example: "
+                f"{some_of(unseen, 5)}."
+            )
+        messages += self.left_out
+        summary: Any = self.summary()
+        if summary:
+            messages += accuracy_warnings(summary, len(self.classes), "test pictures")
+        return messages
+
+    def sample(self) -> Sample:
+        """What review thresholds are set on, and tried on."""
+        decision = Decision(
+            probabilities=None,
+            likeliest=self.predicted,
+            confidences=self.confidences,
+            familiarities=self.familiarities,
+            known=self.known,
+        )
+        return Sample(decision, self.truth, self.groups, self.is_one_class)
+
 
 def score_pictures(
     classifier: Scorable,
     tests: Sequence[LabelledPicture],
     strictness: float = DEFAULT_STRICTNESS,
-    on_mistake: Callable[[str, str, Answer], None] | None = None,
 ) -> Scores:
-    """Score the pictures that repeat no example.
-
-    `on_mistake` is given the right class, the likeliest one, and the answer.
-    """
+    """Score the pictures that repeat no example."""
     classes, class_numbers = classifier.classes, classifier.class_numbers
     sorted_tests = sort_out_tests(tests, classifier.example_set, classifier.encoder.framing)
     pictures = sorted_tests.new
@@ -101,16 +136,13 @@ def score_pictures(
     likeliest, predictions = [], []
     answers = classifier.answers((test.picture for test in pictures), strictness)
     with progress_bar("Testing", len(pictures), "picture") as bar:
-        for truth, answer in zip(truths, answers, strict=True):
+        for answer in answers:
             if answer.prediction.error:  # it has changed since it was read
                 raise UnreadablePicture(answer.prediction.path, answer.prediction.error)
             likeliest.append(answer.likeliest)
             predictions.append(answer.prediction)
-            if on_mistake and truth not in (STRANGER, answer.likeliest):
-                on_mistake(classes[truth], classes[answer.likeliest], answer)
             bar.update()
-    strangers = [test.label for test in pictures if test.label not in class_numbers]
-    scores = Scores(
+    return Scores(
         classes,
         pictures,
         groups=sorted_tests.groups,
@@ -121,22 +153,12 @@ def score_pictures(
         known=np.array([prediction.known for prediction in predictions], bool),
         learnt=sorted_tests.learnt,
         repeats=sorted_tests.repeats,
-        warnings=_warnings(strangers, sorted_tests.unreadable, sorted_tests.learnt + sorted_tests.repeats),
+        left_out=_left_out(sorted_tests.unreadable, sorted_tests.learnt + sorted_tests.repeats),
     )
-    summary: Any = scores.summary()
-    if summary:
-        scores.warnings.extend(accuracy_warnings(summary, len(classes), "test pictures"))
-    return scores
 
 
-def _warnings(strangers: list[str], unreadable: list[str], copies: list[str]) -> list[str]:
+def _left_out(unreadable: list[str], copies: list[str]) -> list[str]:
     messages = []
-    if strangers:
-        unseen = sorted({f"'{label}'" for label in strangers})
-        messages.append(
-            f"The accuracy leaves out {len(strangers):,} test pictures, of classes that have no example: "
-            f"{some_of(unseen, 5)}."
-        )
     if unreadable:
         messages.append(f"The test leaves out what cannot be read: {some_of(unreadable, 5)}.")
     if copies:

@@ -22,6 +22,7 @@ from fewshot_tf.classifier.features.names import ClassNames
 from fewshot_tf.classifier.fitting import ClassifierParts
 from fewshot_tf.classifier.head.heads import HEAD_KINDS, HeadChoice
 from fewshot_tf.classifier.head.options import FitOptions
+from fewshot_tf.classifier.head.review import ReviewRule
 from pipelines.errors import UserError, some_of
 from pipelines.outputs import check_folder
 from pipelines.storage import explaining_failure, read_versioned_json, remove_partials, replacing, write_json
@@ -51,6 +52,13 @@ def read_description(folder: Path) -> dict[str, Any]:
     if (folder / JOURNAL_FILE).is_file():
         raise UserError(f"{folder} holds labels, but no classifier yet. Run `label` again, and press Finish.")
     raise UserError(f"{folder} is not a classifier's folder. Name the --out of a `fit` command.")
+
+
+def is_calibrated(folder: Path) -> bool:
+    try:
+        return bool(read_description(folder).get("review"))
+    except UserError:
+        return False
 
 
 def check_classifier_folder(folder: Path, *, loss: str | None = None, overwrite: bool = False) -> None:
@@ -136,6 +144,7 @@ def to_stored(parts: ClassifierParts) -> tuple[dict[str, Any], dict[str, bytes]]
     description = {
         "format": CLASSIFIER_FORMAT,
         "report": parts.report,
+        "review": parts.review_rule and parts.review_rule._asdict(),
         "head": {"kind": parts.head.kind, "choice": parts.head.choice._asdict()},
         "options": {
             "head": options.head if isinstance(options.head, str) else options.head.name,
@@ -201,7 +210,8 @@ def from_stored(description: dict[str, Any], files: dict[str, bytes]) -> Classif
     )
     if head.class_count != len(options.classes_of(examples)):
         raise ValueError("the examples' labels do not match the head")
-    return ClassifierParts(encoder, examples, head, options, description["report"])
+    review_rule = ReviewRule(**description["review"]) if description.get("review") else None
+    return ClassifierParts(encoder, examples, head, options, description["report"], review_rule)
 
 
 def _read_files(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:

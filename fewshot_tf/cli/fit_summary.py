@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fewshot_tf.classifier import FitReport
+from fewshot_tf.cli.score_text import alarm_lines
 from fewshot_tf.cli.terminal import printable
 
 HEADS = {
@@ -98,6 +99,8 @@ def _splits(splits: dict[str, int] | None) -> list[str]:
 def _test(test: dict[str, Any] | None) -> list[str]:
     if not test:
         return []
+    if "auroc" in test:
+        return ["On the test part:", *(f"  {line}" for line in alarm_lines(test))]
     return [
         "Test accuracy: " + _share(test, f"on {test['pictures']:,} test pictures"),
         "Balanced test accuracy: " + _share(test, "with each class counting the same", "balanced_"),
@@ -106,7 +109,7 @@ def _test(test: dict[str, Any] | None) -> list[str]:
 
 def _weakest(figures: Mapping[str, Any] | None, title: str) -> list[str]:
     rows = []
-    for weak in figures["weakest"][:WEAKEST_SHOWN] if figures else []:
+    for weak in figures.get("weakest", [])[:WEAKEST_SHOWN] if figures else []:
         share = _share(weak, f"{weak['right']} of {weak['of']} right")
         rows.append(f"  {weak['class']}: {share}, taken for {weak['taken_for']}")
     return ["", title, *rows] if rows else []

@@ -1,6 +1,5 @@
 """The forms of `predict`'s results. Each takes one answer at a time."""
 
-import dataclasses
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -17,18 +16,32 @@ from fewshot_tf.reports.classifier.sorted_copies import sorting_into
 Write = Callable[[Answer], None]
 Form = AbstractContextManager[Write]
 WIDEST_COLUMN, RUNNERS_UP_IN_TABLE = 60, 2
+JSON_FIELDS = (
+    "path",
+    "label",
+    "confidence",
+    "known",
+    "familiarity",
+    "runners_up",
+    "nearest_example",
+    "nearest_label",
+    "error",
+)
 
 
 @contextmanager
-def table(paths: Sequence[str], classes: Sequence[str]) -> Iterator[Write]:
+def table(paths: Sequence[str], classes: Sequence[str], has_review: bool) -> Iterator[Write]:
     """The columns' widths are known beforehand, so each row is printed when it is ready."""
     path_width = _width(["path", *paths])
     label_width = _width([UNKNOWN, *classes])
     rivals_width = min(RUNNERS_UP_IN_TABLE * (label_width + len(" 50%, ")), WIDEST_COLUMN)
 
-    def print_row(path: str, label: str, confidence: str, rivals: str, nearest: str) -> None:
-        cells = f"{path:{path_width}}  {label:{label_width}}  {confidence:>10}  {rivals:{rivals_width}}"
-        _print(printable(f"{cells}  {nearest}").rstrip() + "\n")
+    def print_row(path: str, label: str, confidence: str, review: str, rivals: str, nearest: str) -> None:
+        cells = [path.ljust(path_width), label.ljust(label_width), confidence.rjust(len("confidence"))]
+        if has_review:
+            cells.append(review.ljust(len("review")))
+        cells += [rivals.ljust(rivals_width), nearest]
+        _print(printable("  ".join(cells)).rstrip() + "\n")
 
     def write(answer: Answer) -> None:
         prediction = answer.prediction
@@ -37,20 +50,23 @@ def table(paths: Sequence[str], classes: Sequence[str]) -> Iterator[Write]:
         confidence = f"{prediction.confidence:.0%}" if prediction.known else ""
         runners_up = prediction.runners_up[:RUNNERS_UP_IN_TABLE]
         rivals = ", ".join(f"{name} {probability:.0%}" for name, probability in runners_up)
-        print_row(prediction.path, prediction.label, confidence, rivals, prediction.nearest_example or "")
+        review = "yes" if prediction.review else "no"
+        print_row(
+            prediction.path, prediction.label, confidence, review, rivals, prediction.nearest_example or ""
+        )
 
-    print_row("path", "label", "confidence", "runners-up", "nearest example")
+    print_row("path", "label", "confidence", "review", "runners-up", "nearest example")
     yield write
 
 
 @contextmanager
-def json_list() -> Iterator[Write]:
+def json_list(extra_fields: Sequence[str]) -> Iterator[Write]:
     """One object a line, inside one list."""
     separator = ""
 
     def write(answer: Answer) -> None:
         nonlocal separator
-        fields = dataclasses.asdict(answer.prediction)
+        fields = {name: getattr(answer.prediction, name) for name in (*JSON_FIELDS, *extra_fields)}
         fields["runners_up"] = [{"label": name, "probability": share} for name, share in fields["runners_up"]]
         _print(separator + json.dumps(fields))
         separator = ",\n"
@@ -63,8 +79,8 @@ def json_list() -> Iterator[Write]:
 
 
 @contextmanager
-def csv_file(path: Path) -> Iterator[Write]:
-    with prediction_table(path) as write:
+def csv_file(path: Path, extra_fields: Sequence[str]) -> Iterator[Write]:
+    with prediction_table(path, extra_fields) as write:
         yield lambda answer: write(answer.prediction)
 
 

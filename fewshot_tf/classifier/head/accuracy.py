@@ -9,6 +9,8 @@ import numpy as np
 
 from pipelines.errors import some_of
 
+STRANGER = -1
+"""The class number of a picture that is of none of the classes."""
 MOST_WEAK_CLASSES = 50
 DEVIATIONS_FOR_95 = 1.959964
 
@@ -74,6 +76,12 @@ def share_of(hits: np.ndarray, groups: np.ndarray | None = None) -> Share:
         ci95=per_cent((high - low) / 2),
         interval=[per_cent(low), per_cent(high)],
     )
+
+
+def effective_count(groups: np.ndarray) -> float:
+    """Kish's number: what these pictures are worth, were a group's all right or all wrong."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def per_cent(share: float) -> float:
@@ -142,9 +150,5 @@ def accuracy_warnings(figures: Accuracies, class_count: int, pictures: str) -> l
 
 
 def _interval(hits: np.ndarray, groups: np.ndarray | None) -> tuple[float, float]:
-    """Groups count by Kish's effective number, as if a group's pictures were all right or all wrong."""
-    count = float(len(hits))
-    if groups is not None:
-        sizes = np.unique(groups, return_counts=True)[1]
-        count = float(sizes.sum() ** 2 / np.square(sizes).sum())
+    count = len(hits) if groups is None else effective_count(groups)
     return wilson_interval(float(hits.mean()) * count, count)

@@ -118,6 +118,12 @@ class Head:
         """All that it takes to make this head again, besides its `choice` and `adapter`."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
+    def equals(self, other: "Head") -> bool:
+        arrays, other_arrays = self.arrays(), other.arrays()
+        if arrays.keys() != other_arrays.keys():
+            return False
+        return all(np.array_equal(array, other_arrays[name]) for name, array in arrays.items())
+
     def _judge(self, features: Array, xp: ModuleType) -> tuple[Array, Array]:
         """The probabilities, `[count, classes]`, and the familiarities, `[count]`."""
         raise NotImplementedError

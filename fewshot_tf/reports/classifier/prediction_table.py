@@ -1,6 +1,6 @@
 """`predict`'s CSV."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,18 +16,27 @@ COLUMNS += ["nearest_example", "nearest_label", "error"]
 
 
 @contextmanager
-def prediction_table(path: Path) -> Iterator[Callable[[Prediction], None]]:
-    """Yield a function that writes one prediction. The file appears when the block ends."""
-    with csv_rows(path, PREDICTION_TABLE, COLUMNS) as write_row:
-        yield lambda prediction: write_row(_cells(prediction))
+def prediction_table(path: Path, extra_fields: Sequence[str] = ()) -> Iterator[Callable[[Prediction], None]]:
+    """Yield a function that writes one prediction. The file appears when the block ends.
+
+    `extra_fields` of a `Prediction` become further columns.
+    """
+    with csv_rows(path, PREDICTION_TABLE, [*COLUMNS, *extra_fields]) as write_row:
+        yield lambda prediction: write_row(_cells(prediction, extra_fields))
 
 
-def _cells(prediction: Prediction) -> list[object]:
-    known = str(prediction.known).lower()
-    cells: list[object] = [prediction.path, prediction.label, prediction.confidence, known]
+def _cells(prediction: Prediction, extra_fields: Sequence[str]) -> list[object]:
+    cells: list[object] = [prediction.path, prediction.label, prediction.confidence, prediction.known]
     cells.append(prediction.familiarity)
     for label, probability in prediction.runners_up:
         cells += [label, probability]
     cells += [None, None] * (RUNNERS_UP - len(prediction.runners_up))
     cells += [prediction.nearest_example, prediction.nearest_label, prediction.error]
-    return [round(cell, DIGITS) if isinstance(cell, float) else cell for cell in cells]
+    cells += [getattr(prediction, field) for field in extra_fields]
+    return [_spelt(cell) for cell in cells]
+
+
+def _spelt(cell: object) -> object:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return round(cell, DIGITS) if isinstance(cell, float) else cell
