@@ -12,6 +12,7 @@ from fewshot_tf.classifier.data.labels import LabelledPicture
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.source import BackboneSource
 from fewshot_tf.classifier.head.heads import Head, LinearHead
+from fewshot_tf.classifier.head.leaving_out import idle_backbone, is_as_good, without_backbone
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport
 from fewshot_tf.classifier.head.review import ReviewRule
@@ -89,8 +90,9 @@ def fit_pictures(
         tiled = fit_read_pictures(Encoder.of(finer, like=encoder), finer_read, parts.options)
         if _spares_enough(parts.head, tiled.head):
             parts, read, source = tiled, finer_read, finer
+    source, parts = _without_idle_backbone(source, parts)
     if finetune:
-        parts = _with_finetuning(parts, read)
+        parts = _with_finetuning(source, parts, read)
     parts.report["warnings"] += warnings + _cut_off_warnings(source)
     return parts
 
@@ -161,10 +163,31 @@ def _spares_enough(whole: Head, tiled: Head) -> bool:
     return bool(spared >= max(LEAST_MISTAKES_SPARED, mistakes / 4))
 
 
-def _with_finetuning(frozen: ClassifierParts, read: ReadPictures) -> ClassifierParts:
+def _without_idle_backbone(
+    source: BackboneSource, full: ClassifierParts
+) -> tuple[BackboneSource, ClassifierParts]:
+    """Leave out a backbone of next to no weight, unless that costs accuracy, familiarity or the names."""
+    idle = idle_backbone(full.head, full.encoder.layout)
+    if idle is None or not source.suits_runtime:
+        return source, full
+    rest = source.without(idle)
+    if rest.framing != source.framing or (full.options.names and full.options.names.checkpoint.name == idle):
+        return source, full
+    examples = without_backbone(full.example_set, full.encoder.layout, idle)
+    parts = fit_examples(Encoder.of(rest), examples, full.options)
+    if not is_as_good(parts.head, parts.example_set, full.head, full.example_set):
+        return source, full
+    log.info("Leaving out %s, which adds nothing on these examples.", idle)
+    parts.report["embedded"] = full.report["embedded"]
+    return rest, parts
+
+
+def _with_finetuning(source: BackboneSource, frozen: ClassifierParts, read: ReadPictures) -> ClassifierParts:
     from fewshot_tf.classifier.features.finetuning import finetuned
 
-    encoder, examples, comparison = finetuned(frozen.encoder, frozen.example_set, read, frozen.options)
+    encoder, examples, comparison = finetuned(
+        source, frozen.encoder, frozen.example_set, read, frozen.options
+    )
     if comparison is None:
         frozen.report["warnings"].append(
             "Nothing was fine-tuned, since too few examples could be held out to judge it."

@@ -135,7 +135,12 @@ def to_stored(parts: ClassifierParts) -> tuple[dict[str, Any], dict[str, bytes]]
     """The description, and the content of each file that goes with it."""
     examples, options = parts.example_set, parts.options
     encoder = parts.encoder.stored()
-    arrays = {"features": examples.features}
+    # The rows of int8 hold float16 values, so nothing is lost.
+    arrays = {
+        "features": examples.features.astype(np.float16)
+        if parts.encoder.precision == "int8"
+        else examples.features
+    }
     arrays |= {f"head/{name}": array for name, array in parts.head.arrays().items()}
     arrays |= {f"encoder/{name}": array for name, array in encoder.arrays.items()}
     names = None
@@ -187,7 +192,7 @@ def from_stored(description: dict[str, Any], files: dict[str, bytes]) -> Classif
         labels=column("label"),
         names=column("name"),
         digests=column("digest"),
-        features=arrays["features"],
+        features=arrays["features"].astype(np.float32, copy=False),
         groups=column("group"),
         in_estimate=column("in_estimate"),
         sources=column("source"),

@@ -3,18 +3,15 @@
 import argparse
 from typing import Any
 
-from fewshot_tf.classifier import DEFAULT_BACKBONE, PRECISIONS
+from fewshot_tf.classifier import DEFAULT_BACKBONE, PRECISIONS, QUICK_BACKBONE
 from fewshot_tf.cli.command import Parser, at_least
 from fewshot_tf.cli.import_flag import add_import_flag
 
 OPTIONS = ("backbone", "init", "size", "crop", "tiles", "precision")
 BACKBONES_HELP = (
-    "one, or several with commas. With each are its download, its time beside the default's, and its "
-    f"accuracy on four sets of five examples a class. {DEFAULT_BACKBONE}, the default: 1.6 GB, 91%%. "
-    "siglip2-large,dinov2-small: 3.6 GB, 3.5 times the time, 91%%, and 4 points more on 81 groceries. "
-    "siglip2-base: 1.5 GB, 0.75 of the time, 91%%. dinov2-small, the quick one: 88 MB, a quarter of the time "
-    "(more on large photos), 82%%. Also dinov2-base (346 MB, 0.9 of the time), resnet18 (47 MB), the hub id "
-    "or folder of a DINOv2, SigLIP or ViT, a run folder from `train`, or pkg.module:function"
+    f"one, or several with commas (default: {DEFAULT_BACKBONE}). {QUICK_BACKBONE} is the quick one, and "
+    "siglip2-large the strong one. Also dinov2-base, resnet18, the hub id or folder of a DINOv2, SigLIP or "
+    "ViT, a run folder from `train`, or pkg.module:function"
 )
 
 
@@ -39,10 +36,15 @@ def add_framing_flags(parser: Parser) -> None:
         metavar="N",
         help="also read tiles, N along the short side, for small details",
     )
-    add("--precision", choices=PRECISIONS, help="auto, the default, is bfloat16 where that is faster")
+    add(
+        "--precision",
+        choices=PRECISIONS,
+        help="what the backbones compute in (default: auto)",
+    )
     add_import_flag(parser)
 
 
 def backbone_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as arguments of `Classifier.fit` and `choose_source`."""
-    return {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
+    values = {name: getattr(arguments, name) for name in OPTIONS}
+    return {name: value for name, value in values.items() if value is not None}

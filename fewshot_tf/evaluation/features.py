@@ -9,12 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fewshot_tf.evaluation.feature_folder import FeatureFolder
 from fewshot_tf.kernels.library import own_kernels
 from pipelines.episode import Draw, Table
-from pipelines.errors import UserError
-from pipelines.progress import log, progress_bar
+from pipelines.progress import progress_bar
 from pipelines.records import Records
-from pipelines.storage import cache_folder, replacing
 
 if TYPE_CHECKING:
     from fewshot_tf.methods.model import FewShotModel
@@ -64,8 +63,8 @@ class EmbeddingGraph:
         return np.concatenate([self._graph(pictures[start : start + self.batch]) for start in starts])
 
 
-class FeatureCache:
-    """A folder of features, named after all that decides them. It holds an array for each picture or table.
+class FeatureCache(FeatureFolder):
+    """A folder of features, named after all that decides them, for a layer that TensorFlow runs.
 
     Args:
         layer: holds the weights and the settings that `graph` computes with.
@@ -84,24 +83,7 @@ class FeatureCache:
         if _names_foreign_code(config):
             # A user's code can change in any function that it calls, so it is known by what it computes.
             key.update(graph(_test_cards(graph.picture_shape)).tobytes())
-        self.folder = cache_folder("features") / key.hexdigest()[:24]
-        self._can_write = True
-
-    def load(self, digest: str, mapped: bool = False) -> np.ndarray | None:
-        try:
-            return np.load(self.folder / f"{digest}.npy", mmap_mode="r" if mapped else None)
-        except (OSError, ValueError, EOFError):
-            return None
-
-    def store(self, digest: str, values: np.ndarray) -> None:
-        if not self._can_write:
-            return
-        try:
-            with replacing(self.folder / f"{digest}.npy") as partial:
-                np.save(partial, values)
-        except UserError:
-            log.warning("%s cannot be written, so these pictures will be embedded again.", self.folder)
-            self._can_write = False
+        super().__init__(key.hexdigest())
 
 
 class Embedder:

@@ -46,7 +46,7 @@ def test_several_backbones_are_saved_without_a_text_tower_and_learn_more(both, t
     both.save(tmp_path)
     loaded, new = Classifier.load(tmp_path), [blotches(colour, 9) for colour in COLOURS]
     np.testing.assert_allclose(loaded.predict_proba(new), both.predict_proba(new), atol=1e-5)
-    assert not any("text" in weight.path for weight in loaded.encoder.backend.network.weights)
+    assert not any("text" in weight.path for weight in loaded.encoder.episode_model().weights)
     loaded.add([blotches("yellow", n) for n in range(3)], "yellow")
     found = loaded.predict([*new, blotches("yellow", 9)], unknown="off")
     assert (

@@ -29,7 +29,7 @@ def fine_tune(tiny_model, monkeypatch, tmp_path):
 
 
 def changed_weights(classifier, folder):
-    (tower,) = classifier.encoder.backend.network.towers
+    (tower,) = classifier.encoder.episode_model().backbone.towers
     original = pretrained_transformer(folder_checkpoint(folder))
     pairs = zip(tower.get_weights(), original.get_weights(), strict=True)
     return sum(not np.array_equal(*pair) for pair in pairs)

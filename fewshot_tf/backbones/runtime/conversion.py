@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,8 +15,12 @@ from fewshot_tf.backbones.runtime.rounding import balance_channels, rounded_kern
 from fewshot_tf.backbones.runtime.translation import Translation, scale_name
 
 
-def converted(layer: LayerStatistics, precision: str) -> RuntimeNetwork:
-    """The built layer in "int8" or "float32". For int8, the layer's own channels are balanced first."""
+def converted(layer: LayerStatistics, precision: str, notes: dict[str, Any] | None = None) -> RuntimeNetwork:
+    """The built layer in "int8" or "float32". For int8, the layer's own channels are balanced first.
+
+    Args:
+        notes: plain data to keep in the network's description.
+    """
     if precision == "int8":
         for tower, size in zip(layer.towers, layer.sizes, strict=True):
             balance_channels(tower, size)
@@ -45,7 +50,8 @@ def converted(layer: LayerStatistics, precision: str) -> RuntimeNetwork:
         "digest": digest.hexdigest(),
         "weights": list(weights),
         "layer": keras.saving.serialize_keras_object(layer),
-        "layout": layer.layout(),
+        "precision": precision,
+        **(notes or {}),
     }
     return RuntimeNetwork(arrays | {DESCRIPTION: np.frombuffer(json.dumps(description).encode(), np.uint8)})
 

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import safetensors.numpy
 
 from pipelines.workers import usable_cores
@@ -27,7 +26,7 @@ class RuntimeNetwork:
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = arrays
         self.description: dict[str, Any] = json.loads(arrays[DESCRIPTION].tobytes())
-        self._sessions: dict[tuple[str, int], onnxruntime.InferenceSession] = {}
+        self._sessions: dict[tuple[str, int], Any] = {}
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "RuntimeNetwork":
@@ -55,7 +54,9 @@ class RuntimeNetwork:
         names = [output.name for output in session.get_outputs()]
         return dict(zip(names, session.run(names, {INPUT: picture[None]}), strict=True))
 
-    def _session(self, graph: str, threads: int) -> onnxruntime.InferenceSession:
+    def _session(self, graph: str, threads: int) -> Any:
+        import onnxruntime  # not at the top, so that `--help` need not wait for it
+
         if (graph, threads) not in self._sessions:
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = threads

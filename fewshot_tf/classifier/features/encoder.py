@@ -1,6 +1,7 @@
 """Pictures to features, through frozen backbones and the cache.
 
-The encoder itself is plain data. Its `backend` runs the network, and is opened when it is first needed.
+The encoder itself is plain data. Its `backend` runs the network, and is opened when it is first needed:
+ONNX Runtime for pretrained transformers, and TensorFlow for any other backbone.
 """
 
 import dataclasses
@@ -12,19 +13,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fewshot_tf.backbones.runtime.network import RuntimeNetwork
 from fewshot_tf.classifier.data.examples import ExampleSet, ReadPictures
 from fewshot_tf.classifier.data.pictures import DecodedPicture, PictureInput, pixel_digest, read_in_batches
 from fewshot_tf.classifier.features.layout import FeatureLayout
+from fewshot_tf.classifier.features.places import nudged_rows
+from fewshot_tf.classifier.features.runtime_backend import RuntimeBackend
 from fewshot_tf.classifier.features.source import BackboneSource
+from fewshot_tf.evaluation.feature_folder import FeatureFolder
 from pipelines.framing import Framing, Tones, WholeFraming
 from pipelines.progress import progress_bar
 
 if TYPE_CHECKING:
     from fewshot_tf.classifier.features.keras_backend import KerasBackend
-    from fewshot_tf.evaluation.features import FeatureCache
     from fewshot_tf.methods.model import FewShotModel
 
-WEIGHTS_ENDING = ".weights.h5"
 FOREIGN_MODULE = re.compile(r'"module": "(?!keras\b|fewshot_tf\b)')
 
 
@@ -43,23 +46,39 @@ class Encoder:
         self.layout = layout
         self.framing = framing
         self.precision = precision
-        self._stored_network: tuple[dict[str, Any], bytes] | None = None
-        """The network's config and weights, until the backend is opened."""
+        self._stored_network: tuple[dict[str, Any], str, bytes] | None = None
+        """What the backend's `stored` gave, until it is opened."""
 
     @classmethod
     def of(cls, source: BackboneSource, like: "Encoder | None" = None) -> "Encoder":
         """Load a source's backbones, or take them from an encoder that has the same ones."""
+        if source.suits_runtime:
+            return cls._with_backend(RuntimeBackend.of(source), source.framing, source.precision)
         from fewshot_tf.classifier.features.keras_backend import make_network
 
         network = make_network(source, like.backend.network if like else None)
         return cls.around(network, source.framing, source.precision)
 
     @classmethod
+    def of_network(cls, network: Any, source: BackboneSource) -> "Encoder":
+        """Like `of`, from the source's Keras network, whose weights may have been changed."""
+        if not source.suits_runtime:
+            return cls.around(network, source.framing, source.precision)
+        return cls._with_backend(
+            RuntimeBackend.of_layer(network, source.precision), source.framing, source.precision
+        )
+
+    @classmethod
     def around(cls, network: Any, framing: Framing, precision: str) -> "Encoder":
-        """The encoder of a built network, with its weights as they are now."""
+        """The encoder in which TensorFlow runs a built network, with its weights as they are now."""
         from fewshot_tf.classifier.features.keras_backend import KerasBackend
 
-        backend = KerasBackend(network, precision)
+        return cls._with_backend(KerasBackend(network, precision), framing, precision)
+
+    @classmethod
+    def _with_backend(
+        cls, backend: "KerasBackend | RuntimeBackend", framing: Framing, precision: str
+    ) -> "Encoder":
         encoder = cls(backend.layout(), framing, precision)
         encoder.backend = backend
         return encoder
@@ -69,13 +88,14 @@ class Encoder:
         description = stored.description
         layout = FeatureLayout.from_stored(description["layout"], stored.arrays)
         encoder = cls(layout, _framing_from_json(description["framing"]), description["precision"])
-        encoder._stored_network = description["network"], stored.files[WEIGHTS_ENDING]
+        ((ending, content),) = stored.files.items()
+        encoder._stored_network = description["network"], ending, content
         if FOREIGN_MODULE.search(json.dumps(description["network"])):
             encoder.backend  # noqa: B018 (a user's module that is not imported is refused now, not later)
         return encoder
 
     def stored(self) -> StoredEncoder:
-        config, weights = self._stored_network or self.backend.stored()
+        config, ending, content = self._stored_network or self.backend.stored()
         layout, arrays = self.layout.stored()
         description = {
             "precision": self.precision,
@@ -83,16 +103,20 @@ class Encoder:
             "layout": layout,
             "network": config,
         }
-        return StoredEncoder(description, arrays, {WEIGHTS_ENDING: weights})
+        return StoredEncoder(description, arrays, {ending: content})
 
     @functools.cached_property
-    def backend(self) -> "KerasBackend":
-        from fewshot_tf.classifier.features.keras_backend import KerasBackend, load_network
-
+    def backend(self) -> "KerasBackend | RuntimeBackend":
         assert self._stored_network
-        backend = KerasBackend(load_network(*self._stored_network), self.precision)
+        config, ending, content = self._stored_network
+        if ending == RuntimeBackend.ending:
+            self.backend = RuntimeBackend(RuntimeNetwork.from_bytes(content))
+        else:
+            from fewshot_tf.classifier.features.keras_backend import KerasBackend, load_network
+
+            self.backend = KerasBackend(load_network(config, content), self.precision)
         self._stored_network = None  # the weights are large
-        return backend
+        return self.backend
 
     @property
     def name(self) -> str:
@@ -103,7 +127,7 @@ class Encoder:
         return self.layout.dim
 
     @property
-    def cache(self) -> "FeatureCache":
+    def cache(self) -> FeatureFolder:
         """A picture's row stands there under its `pixel_digest`."""
         return self.backend.cache
 
@@ -160,7 +184,8 @@ class Encoder:
 
         It is None if the backbones keep no places.
         """
-        return self.backend.local_features(pixels)
+        row, places = self.backend.places(pixels)
+        return nudged_rows(row, places, self.layout) if places else None
 
     def _fill(
         self, features: np.ndarray, rows: Sequence[int], pictures: Sequence[PictureInput], keep_all: bool

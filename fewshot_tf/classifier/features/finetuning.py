@@ -7,8 +7,10 @@ import numpy as np
 from fewshot_tf.backbones.pretrained.vit import VisionTransformer
 from fewshot_tf.classifier.data.examples import ExampleSet, ReadPictures
 from fewshot_tf.classifier.features.encoder import Encoder
+from fewshot_tf.classifier.features.keras_backend import make_network
 from fewshot_tf.classifier.features.layout import FeatureLayout
-from fewshot_tf.classifier.features.low_rank import add_updates, train_updates
+from fewshot_tf.classifier.features.low_rank import train_updates
+from fewshot_tf.classifier.features.source import BackboneSource
 from fewshot_tf.classifier.head.accuracy import per_cent
 from fewshot_tf.classifier.head.fit import fit_head
 from fewshot_tf.classifier.head.heads import LEAST_TO_ESTIMATE
@@ -20,7 +22,7 @@ ENOUGH_TO_JUDGE = 25
 
 
 def finetuned(
-    encoder: Encoder, examples: ExampleSet, read: ReadPictures, options: FitOptions
+    source: BackboneSource, encoder: Encoder, examples: ExampleSet, read: ReadPictures, options: FitOptions
 ) -> tuple[Encoder, ExampleSet, FineTuning | None]:
     """The better of the frozen and the tuned encoder, the examples in its features, and the comparison.
 
@@ -36,18 +38,16 @@ def finetuned(
     content = repr(list(zip(labels[trained].tolist(), examples.digests[trained], strict=True)))
     key = hashlib.sha256(content.encode()).hexdigest()[:24]
 
-    network = encoder.backend.network
-    original_weights = []
+    network = make_network(source)  # afresh, so that the frozen encoder stays as it is
     for number, (tower, name, size) in enumerate(
         zip(network.towers, network.names, network.sizes, strict=True)
     ):
         if isinstance(tower, VisionTransformer):
             outputs = examples.features[trained, encoder.layout.output_span(name)]
-            kernels = train_updates(
+            train_updates(
                 tower, size, trained_pictures, labels[trained], outputs, encoder, f"tuning-{number}-{key}"
             )
-            original_weights += add_updates(tower, kernels)
-    tuned_encoder = Encoder.around(network, encoder.framing, encoder.precision)
+    tuned_encoder = Encoder.of_network(network, source)
     tuned_examples = examples.with_columns(features=tuned_encoder.embed_examples(read)[0].features)
 
     before = _judged(examples, judges, encoder.layout, options)
@@ -60,8 +60,6 @@ def finetuned(
     )
     if helps:
         return tuned_encoder, tuned_examples.with_columns(in_estimate=judges), comparison
-    for weight, values in original_weights:
-        weight.assign(values)
     return encoder, examples, comparison
 
 

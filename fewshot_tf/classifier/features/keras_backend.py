@@ -26,8 +26,6 @@ from fewshot_tf.methods.model_file import load_model
 from pipelines.framing import Framing, Tones
 
 EPISODE_HEAD = "simpleshot"
-# How far a place's row is moved from its picture's: little enough that no probability saturates.
-NUDGE = 0.05
 
 
 class RunStatistics(SaveableLayer):
@@ -82,65 +80,37 @@ Network = LayerStatistics | RunStatistics
 
 
 class KerasBackend:
-    """Runs a network. With the precision "auto", transformers multiply in bfloat16 where that is fast."""
+    """Runs a network. With the precision "auto", transformers multiply in bfloat16 where that is fast.
+
+    Only classifiers of format 2 have that precision.
+    """
 
     def __init__(self, network: Network, precision: str) -> None:
         self.network = network
         gpus = [
             tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")
         ]
-        self.precision = "bfloat16" if precision == "auto" and has_fast_bfloat16(gpus) else "float32"
-        self._rows = functools.partial(network.rows, precision=self.precision)
+        self.dtype = "bfloat16" if precision == "auto" and has_fast_bfloat16(gpus) else "float32"
+        self._rows = functools.partial(network.rows, precision=self.dtype)
         self._graph = EmbeddingGraph(self._rows, network.framing.shape)
 
     @functools.cached_property
     def cache(self) -> FeatureCache:
-        return FeatureCache(self.network, self._graph, self.precision)
+        return FeatureCache(self.network, self._graph, self.dtype)
 
     def layout(self) -> FeatureLayout:
-        network = self.network
-        shapes, patch_width, patch_count = network.layout()
-        blocks = []
-        for name, kind, size in shapes:
-            backbones = [backbone for backbone in network.names if name.startswith(f"{backbone} ")]
-            blocks.append(Block(name, size, kind == "output", max(backbones or network.names, key=len)))
-        layout = FeatureLayout(
-            blocks,
-            patch_count=patch_count,
-            patch_width=patch_width,
-            backbone=",".join(network.names),
-            size=max(network.sizes),
-            grid=(network.grid[0], network.grid[1]),
-        )
-        return _with_adapters(layout, network.model) if isinstance(network, RunStatistics) else layout
+        return layout_of(self.network)
 
     def embed(self, pixels: np.ndarray) -> np.ndarray:
         if len(pixels) == 1 and not self._graph.is_built:
             return self._rows(tf.constant(pixels)).numpy()  # sooner than building the graph
         return self._graph(pixels)
 
-    def local_features(self, pixels: np.ndarray) -> np.ndarray | None:
-        """The picture's row at each place, moved toward that place's patches in the blocks that have any."""
-        statistics = self.network.statistics(pixels[None], self.precision, places=True)
-        sides = [round(found.places.shape[1] ** 0.5) for found in statistics if found.places is not None]
-        if not sides:
-            return None
-        grid = self.network.grid
-        shape = np.array(grid) * max(2, max(sides) // min(grid))
-        rows = np.tile(np.concatenate([found.values[0] for found in statistics]), (*shape, 1))
-        first_tile = 1 if self.network.views > 1 else 0
-        end = 0
-        for found in statistics:
-            start, end = end, end + found.values.shape[1]
-            if found.places is None:
-                continue
-            tiles = np.asarray(found.places)[first_tile:]
-            side = round(tiles.shape[1] ** 0.5)
-            mosaic = (
-                tiles.reshape(*grid, side, side, -1).swapaxes(1, 2).reshape(grid[0] * side, -1, end - start)
-            )
-            rows[..., start:end] += NUDGE * (tf.image.resize(mosaic, shape).numpy() - tiles.mean(axis=(0, 1)))
-        return rows
+    def places(self, pixels: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """One picture's row; and by the name of each block that keeps places, what each patch adds to it."""
+        statistics = self.network.statistics(pixels[None], self.dtype, places=True)
+        row = np.concatenate([found.values[0] for found in statistics])
+        return row, {found.name: np.asarray(found.places) for found in statistics if found.places is not None}
 
     def episode_model(self, tones: Tones) -> FewShotModel:
         if isinstance(self.network, RunStatistics):
@@ -149,12 +119,29 @@ class KerasBackend:
         head = head_class(EPISODE_HEAD)(temperature=HEADS[EPISODE_HEAD].temperature)
         return FewShotModel(backbone=self.network, head=head, size=self.network.framing.size, tones=tones)
 
-    def stored(self) -> tuple[dict[str, Any], bytes]:
-        """The network's config and weights, as `load_network` takes them."""
+    def stored(self) -> tuple[dict[str, Any], str, bytes]:
+        """The network's config, and the ending and the content of its weights' file."""
         with tempfile.TemporaryDirectory() as scratch:
             file = Path(scratch, "network.weights.h5")
             keras.saving.save_weights(self.network, file)
-            return keras.saving.serialize_keras_object(self.network), file.read_bytes()
+            return keras.saving.serialize_keras_object(self.network), ".weights.h5", file.read_bytes()
+
+
+def layout_of(network: Network) -> FeatureLayout:
+    shapes, patch_width, patch_count = network.layout()
+    blocks = []
+    for name, kind, size in shapes:
+        backbones = [backbone for backbone in network.names if name.startswith(f"{backbone} ")]
+        blocks.append(Block(name, size, kind == "output", max(backbones or network.names, key=len)))
+    layout = FeatureLayout(
+        blocks,
+        patch_count=patch_count,
+        patch_width=patch_width,
+        backbone=",".join(network.names),
+        size=max(network.sizes),
+        grid=(network.grid[0], network.grid[1]),
+    )
+    return _with_adapters(layout, network.model) if isinstance(network, RunStatistics) else layout
 
 
 def make_network(source: BackboneSource, like: Network | None = None) -> Network:
@@ -174,13 +161,13 @@ def make_network(source: BackboneSource, like: Network | None = None) -> Network
     if like or all(tower.layer is None for tower in source.towers):
         return network
     # A user's own backbone is copied, so that one which could not be loaded again fails now.
-    copy = _from_config(keras.saving.serialize_keras_object(network))
+    copy = network_from_config(keras.saving.serialize_keras_object(network))
     copy.set_weights(network.get_weights())
     return copy
 
 
 def load_network(config: dict[str, Any], weights: bytes) -> Network:
-    network = _from_config(config)
+    network = network_from_config(config)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "network.weights.h5")
         file.write_bytes(weights)
@@ -188,7 +175,7 @@ def load_network(config: dict[str, Any], weights: bytes) -> Network:
     return network
 
 
-def _from_config(config: dict[str, Any]) -> Network:
+def network_from_config(config: dict[str, Any]) -> Network:
     network = deserialized({"backbone": config})["backbone"]
     if isinstance(network, LayerStatistics):
         _build(network)

@@ -28,15 +28,17 @@ def train_updates(
     outputs: np.ndarray,
     encoder: Encoder,
     key: str,
-) -> list[np.ndarray]:
-    """Train LoRA, and return the new kernels of the later blocks' `PARTS`. The tower stays as it is.
+) -> None:
+    """Train LoRA, and add it to the kernels of the later blocks' `PARTS`.
 
     Args:
         outputs: the frozen tower's, whose class means start the classifier.
         key: where the cache keeps the state. A step depends on its number alone, so it resumes exactly.
     """
-    tuned_blocks = [_copy_with_lora(tower, block) for block in _later_blocks(tower)]
-    blocks = [*tower.blocks[: -len(tuned_blocks)], *tuned_blocks]
+    first_tuned = len(tower.blocks) // 2
+    later_blocks = list(tower.blocks)[first_tuned:]
+    tuned_blocks = [_copy_with_lora(tower, block) for block in later_blocks]
+    blocks = [*tower.blocks[:first_tuned], *tuned_blocks]
     layers = [getattr(block, part) for block in tuned_blocks for part in PARTS]
 
     centre = outputs.mean(axis=0)
@@ -55,9 +57,9 @@ def train_updates(
         sources = [variable.value for variable in trained]
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
-            rows, tokens = tower.tokens(tower.inputs_of(views, encoder.backend.precision))
+            rows, tokens = tower.tokens(tower.inputs_of(views, encoder.backend.dtype))
             for block in blocks:
-                rows = block.step(rows, tokens, encoder.backend.precision)
+                rows = block.step(rows, tokens, encoder.backend.dtype)
             pooled = tf.math.l2_normalize(tower.pooled(rows, tokens), axis=1)
             directions = tf.math.l2_normalize(pooled - centre, axis=1)
             cosines = tf.matmul(directions, tf.math.l2_normalize(classes.value, axis=1), transpose_b=True)
@@ -73,22 +75,9 @@ def train_updates(
             if (step + 1) % SAVE_EVERY == 0:
                 encoder.cache.store(key, np.concatenate([np.ravel(variable) for variable in state]))
             bar.update()
-    return [layer.kernel.numpy() for layer in layers]
-
-
-def add_updates(
-    tower: VisionTransformer, kernels: list[np.ndarray]
-) -> list[tuple[keras.Variable, np.ndarray]]:
-    """Give the tower the kernels of `train_updates`. Returns each variable with its earlier value."""
-    variables = [getattr(block, part).kernel for block in _later_blocks(tower) for part in PARTS]
-    originals = [(variable, variable.numpy()) for variable in variables]
-    for variable, kernel in zip(variables, kernels, strict=True):
-        variable.assign(kernel)
-    return originals
-
-
-def _later_blocks(tower: VisionTransformer) -> list[TransformerBlock]:
-    return list(tower.blocks)[-math.ceil(len(tower.blocks) / 2) :]
+    originals = [getattr(block, part) for block in later_blocks for part in PARTS]
+    for original, layer in zip(originals, layers, strict=True):
+        original.kernel.assign(layer.kernel)
 
 
 def _copy_with_lora(tower: VisionTransformer, block: TransformerBlock) -> TransformerBlock:

@@ -77,7 +77,7 @@ class ClassNames(NamedTuple):
             from fewshot_tf.backbones.pretrained.text_tower import embed_texts
 
             texts = [PROMPT.format(words) for words in missing]
-            embedded = embed_texts(self.checkpoint, texts, encoder.backend.precision)
+            embedded = embed_texts(self.checkpoint, texts, encoder.backend.dtype)
             for words, vector in zip(missing, embedded, strict=True):
                 vectors[words] = vector
                 encoder.cache.store(_cache_key(words), vector)

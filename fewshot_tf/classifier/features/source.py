@@ -27,7 +27,7 @@ from pipelines.pictures import measure_tones, picture_size
 DEFAULT_TOWERS = ("siglip2-base", "dinov2-small")
 DEFAULT_BACKBONE = ",".join(DEFAULT_TOWERS)
 QUICK_BACKBONE = "dinov2-small"
-PRECISIONS = ("auto", "float32")
+PRECISIONS = ("auto", "int8", "float32")
 # Alone, the quick one reads photos that have the pixels for it in more detail.
 DETAILED_SIZE = 336
 SIZE_SAMPLE = 101
@@ -56,7 +56,8 @@ class BackboneSource(NamedTuple):
     """The rows and columns of tiles."""
     crop: float | None = None
     """None reads the whole picture."""
-    precision: str = "auto"
+    precision: str = "float32"
+    """Or "int8"."""
     patches: bool = False
     typical_size: tuple[float, float] = (0, 0)
     """The pictures' rows and columns."""
@@ -70,6 +71,11 @@ class BackboneSource(NamedTuple):
     def lone_run(self) -> Path | None:
         """A run by itself keeps its own framing and its attention block."""
         return self.towers[0].run if len(self.towers) == 1 else None
+
+    @property
+    def suits_runtime(self) -> bool:
+        """Whether all its backbones are pretrained transformers, which ONNX Runtime can run."""
+        return all(tower.checkpoint and tower.checkpoint.config for tower in self.towers)
 
     @property
     def framing(self) -> Framing:
@@ -91,6 +97,9 @@ class BackboneSource(NamedTuple):
             tower for tower in self.towers if tower.checkpoint and tower.checkpoint is self.text_checkpoint
         ]
         return self._replace(towers=tuple(reading) or self.towers)
+
+    def without(self, name: str) -> "BackboneSource":
+        return self._replace(towers=tuple(tower for tower in self.towers if tower.name != name))
 
     def with_tiles(self, across: int) -> "BackboneSource":
         """With so many tiles along the short side, and as many along the other as keeps them near square."""
@@ -124,7 +133,8 @@ def choose_source(
     size = size and checked_setting("size", size)
     crop = None if crop is None else checked_setting("crop", crop)
     towers = _towers(os.fspath(backbone), Path(init).expanduser() if init else None, size)
-    source = BackboneSource(towers, crop=crop, precision=precision, typical_size=_typical_size(pictures))
+    source = BackboneSource(towers, crop=crop, typical_size=_typical_size(pictures))
+    source = source._replace(precision=_resolved(precision, source))
     source = source._replace(tones=measure_tones(picture.content for picture in pictures))
     if source.lone_run and (size, crop, tiles) != (None, None, None):
         raise UserError(
@@ -133,6 +143,17 @@ def choose_source(
     if source.name == QUICK_BACKBONE and not size and min(source.typical_size) >= DETAILED_SIZE:
         source = source._replace(towers=(towers[0]._replace(size=DETAILED_SIZE),))
     return source if source.lone_run else source.with_tiles(tiles or 1)
+
+
+def _resolved(precision: str, source: BackboneSource) -> str:
+    if precision == "auto":
+        return "float32"
+    if precision == "int8" and not source.suits_runtime:
+        raise UserError(
+            f"int8 is for pretrained DINOv2, SigLIP and ViT backbones, and {source.name} is or has another "
+            "kind. Drop `precision`."
+        )
+    return precision
 
 
 def _towers(given: str, init: Path | None, size: int | None) -> tuple[Tower, ...]:
