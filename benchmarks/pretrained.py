@@ -16,9 +16,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
+import tokenizers
 import torch
 import transformers
 from safetensors.torch import load_file
@@ -78,7 +81,7 @@ def torch_embed(model: Any, pictures: np.ndarray, batch: int = PICTURES) -> np.n
     options = {"interpolate_pos_encoding": True} if resized else {}
     outputs = [model(part, **options) for part in inputs.permute(0, 3, 1, 2).to(model.dtype).split(batch)]
     is_vit = model.config.model_type == "vit"  # whose pooler is not among the published weights
-    rows = [one.last_hidden_state[:, 0] if is_vit else one.pooler_output.flatten(1) for one in outputs]
+    rows = [part.last_hidden_state[:, 0] if is_vit else part.pooler_output.flatten(1) for part in outputs]
     return torch.cat(rows).float().numpy()
 
 
@@ -115,8 +118,8 @@ def compare(name: str, pictures: np.ndarray, rounds: int) -> None:
         line = f"{name}, {precision}: largest difference {np.abs(embed(pictures) - exact).max():.1e}"
         if rounds:
             in_torch = [partial(torch_embed, model, pictures, batch) for batch in (2, PICTURES)]
-            own, *others = PICTURES / least_seconds([partial(embed, pictures), *in_torch], rounds)
-            line += f"; {own:.2f} pictures/s, PyTorch {max(others):.2f}, ratio {own / max(others):.2f}"
+            rate, *others = PICTURES / least_seconds([partial(embed, pictures), *in_torch], rounds)
+            line += f"; {rate:.2f} pictures/s, PyTorch {max(others):.2f}, ratio {rate / max(others):.2f}"
         print(line, flush=True)
 
 
@@ -159,13 +162,22 @@ def reference() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         for name in tiny_models.CONFIGS:
             checkpoint = folder_checkpoint(tiny_models.save_tiny_model(name, Path(scratch, name)))
-            values["tiny"][name] = patterns(model := torch_model(checkpoint), 32, 48)
+            model = torch_model(checkpoint)
+            values["tiny"][name] = patterns(model, 32, 48)
             if reads_text(checkpoint.config):
                 numbers = token_numbers(checkpoint, tiny_models.TEXTS, tiny_models.LENGTH)
                 values["texts"] = first(torch_texts(model, numbers))
     return values
 
 
+def earlier_tokenizer(file: str) -> SimpleNamespace:
+    """transformers installs a `tokenizers` from before 1.0, which has no step of compiling."""
+    return SimpleNamespace(compile=lambda: tokenizers.Tokenizer.from_file(file))
+
+
+@mock.patch(
+    "fewshot_tf.backbones.pretrained.text_tower.Tokenizer", SimpleNamespace(from_file=earlier_tokenizer)
+)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, nargs="?")

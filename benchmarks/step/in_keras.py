@@ -44,7 +44,8 @@ def train(workload: str, data: str, kind: str, precision: str) -> None:
         mock.patch(
             "fewshot_tf.methods.assembly.make_backbone", lambda *_: PlainConv4(name="backbone")
         ).start()
-    learner: Learner = (model := new_model(config))
+    model = new_model(config)
+    learner: Learner = model
     if workload == "pretraining":
         learner = PretrainingClassifier(model.embedding, config.size, len(records.classes_in("train")))
         compiling.compile_for_pretraining(learner, config, devices)

@@ -66,11 +66,11 @@ class MelrLoss(nn.Module):
             features + self.output(functional.scaled_dot_product_attention(*parts, dropout_p=0.1))
         )
         support, queries = adapted[:, :way], adapted[:, way:]
-        own = -torch.cdist(queries, support).square().flatten(0, 1) / config.temperature
+        logits = -torch.cdist(queries, support).square().flatten(0, 1) / config.temperature
         both = -torch.cdist(queries.flatten(0, 1), support).square() / config.consistency_temperature
         teacher = int((both.argmax(-1) == labels).sum(-1).argmax())
         consistency = functional.cross_entropy(both[1 - teacher], both[teacher].softmax(-1).detach())
-        return functional.cross_entropy(own, labels) + config.consistency_weight * consistency
+        return functional.cross_entropy(logits, labels) + config.consistency_weight * consistency
 
 
 class ClassifierLoss(nn.Linear):

@@ -183,7 +183,7 @@ def _without_idle_backbone(
 
 
 def _with_finetuning(source: BackboneSource, frozen: ClassifierParts, read: ReadPictures) -> ClassifierParts:
-    from fewshot_tf.classifier.features.finetuning import finetuned
+    from fewshot_tf.classifier.finetuning import finetuned
 
     encoder, examples, comparison = finetuned(
         source, frozen.encoder, frozen.example_set, read, frozen.options

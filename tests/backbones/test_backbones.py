@@ -70,7 +70,8 @@ def test_the_fast_backbone_has_the_plain_ones_outputs_and_gradients(name, traini
 
 
 def test_moving_statistics_follow_pytorchs_rule():
-    block = (fast := built("conv4-64")).blocks[0]
+    fast = built("conv4-64")
+    block = fast.blocks[0]
     maps = tf.nn.conv2d(NORMALISED, block.kernel.value, 1, "SAME").numpy().reshape(-1, 64).astype(float)
     fast(PICTURES, training=True)
     np.testing.assert_allclose(block.moving_mean, 0.1 * maps.mean(0), atol=1e-6)
@@ -134,10 +135,10 @@ def torch_file(tmp_path):
 def test_pytorch_weights_give_pytorchs_function(torch_file):
     tensors, maps = load_file(torch_file), NORMALISED
     for block in range(4):
-        own = {name.removeprefix(f"encoder.{block}."): value for name, value in tensors.items()}
-        maps = tf.nn.conv2d(maps, own["0.weight"].transpose(2, 3, 1, 0), 1, "SAME") + own["0.bias"]
-        maps = (maps - own["1.running_mean"]) / np.sqrt(own["1.running_var"] + 1e-5)
-        maps = tf.nn.max_pool2d(tf.nn.relu(maps * own["1.weight"] + own["1.bias"]), 2, 2, "VALID")
+        named = {name.removeprefix(f"encoder.{block}."): value for name, value in tensors.items()}
+        maps = tf.nn.conv2d(maps, named["0.weight"].transpose(2, 3, 1, 0), 1, "SAME") + named["0.bias"]
+        maps = (maps - named["1.running_mean"]) / np.sqrt(named["1.running_var"] + 1e-5)
+        maps = tf.nn.max_pool2d(tf.nn.relu(maps * named["1.weight"] + named["1.bias"]), 2, 2, "VALID")
     model = new_model(make_config(init=torch_file, ink=False, size=32))
     np.testing.assert_allclose(model.backbone(PICTURES), maps, rtol=1e-3, atol=1e-3)
 
@@ -157,8 +158,10 @@ def test_pytorch_weights_give_pytorchs_function(torch_file):
     ],
 )
 def test_missing_unused_and_misshapen_tensors_are_named(torch_file, change, message):
-    change(tensors := load_file(torch_file))
-    save_file(tensors, changed := torch_file.with_stem("changed"))
+    tensors = load_file(torch_file)
+    change(tensors)
+    changed = torch_file.with_stem("changed")
+    save_file(tensors, changed)
     with pytest.raises(UserError, match=message):
         new_model(make_config(init=changed))
 
@@ -169,7 +172,8 @@ def test_feats_resnet_12_keeps_feats_scaling_but_an_earlier_run_keeps_its_own(tm
     config = make_config(
         backbone="resnet12", method="protonet", size=16, ink=False, init=tmp_path / "w.safetensors"
     )
-    save_model(imported := new_model(config), tmp_path / "model.keras")
+    imported = new_model(config)
+    save_model(imported, tmp_path / "model.keras")
     pictures = PICTURES[:2, :16, :16]
     normalised = np.float32((pictures - [120.396, 115.594, 104.540]) / [70.682, 68.276, 72.545])
     expected = imported.backbone.maps(tf.constant(normalised), False, None)

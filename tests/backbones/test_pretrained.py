@@ -62,7 +62,8 @@ def test_dinov2_small_keeps_the_names_that_its_weights_are_stored_under():
 def test_melr_trains_on_top_of_one(hub_file, tmp_path):
     hub_file("resnet18")
     sizes = {"size": 32, "train_way": 5, "query": 2, "episodes": 20, "validation_episodes": 4}
-    results = train_run(config := make_config(backbone="resnet18", steps=2, **sizes), tmp_path)
+    config = make_config(backbone="resnet18", steps=2, **sizes)
+    results = train_run(config, tmp_path)
     assert results["budget"]["pretrain_steps"] == 0 and results["accuracy"] > 35
     before = new_model(config).snapshot()
     with np.load(tmp_path / "checkpoints" / "meta-0000000002.npz") as after:

@@ -27,7 +27,7 @@ def with_gradients(function, arguments, dtype):
         tape.watch(arguments)
         outputs = tf.nest.flatten(function(*arguments))
     return outputs + tape.gradient(
-        outputs, arguments, [tf.cast(normal(*own.shape), dtype) for own in outputs]
+        outputs, arguments, [tf.cast(normal(*output.shape), dtype) for output in outputs]
     )
 
 
@@ -113,13 +113,15 @@ def test_other_processors_vectors_give_the_same(lanes, monkeypatch):
 def test_a_backbone_is_the_same_with_them(name, size, training):
     def computed(allowed):
         keras.utils.set_random_seed(0)
-        (backbone := make_backbone(name)).build((None, size, size, 3))
+        backbone = make_backbone(name)
+        backbone.build((None, size, size, 3))
         for number, weight in enumerate(
             w for w in backbone.weights if w.name in ("gamma", "beta", "moving_mean")
         ):
             weight.assign(np.random.default_rng(number).normal(size=weight.shape))  # some scales are negative
         with tf.GradientTape() as tape, own_kernels(allowed):
-            loss = tf.sin(maps := backbone(128 + 50 * normal(6, size, size, 3), training=training))
+            maps = backbone(128 + 50 * normal(6, size, size, 3), training=training)
+            loss = tf.sin(maps)
         return [maps, *tape.gradient(loss, backbone.trainable_weights), *backbone.non_trainable_weights]
 
     ours, plain = computed(True), computed(False)

@@ -40,7 +40,7 @@ class RuntimeNetwork:
         cores = usable_cores()
         # A picture for each core wastes least. With too few pictures for that, the cores share each.
         side_by_side = len(pictures) >= cores
-        session = self._session(ROWS_GRAPH, threads=1 if side_by_side else cores)
+        session = self.session(ROWS_GRAPH, threads=1 if side_by_side else cores)
 
         def row_of(picture: np.ndarray) -> np.ndarray:
             return session.run(None, {INPUT: picture[None]})[0]
@@ -50,11 +50,12 @@ class RuntimeNetwork:
 
     def places(self, picture: np.ndarray) -> dict[str, np.ndarray]:
         """For one framed picture, its `rows`, and what each patch adds to the blocks that keep places."""
-        session = self._session(PLACES_GRAPH, threads=usable_cores())
+        session = self.session(PLACES_GRAPH, threads=usable_cores())
         names = [output.name for output in session.get_outputs()]
         return dict(zip(names, session.run(names, {INPUT: picture[None]}), strict=True))
 
-    def _session(self, graph: str, threads: int) -> Any:
+    def session(self, graph: str, threads: int) -> Any:
+        """The runtime's session for one of the graphs. It is opened once."""
         import onnxruntime  # not at the top, so that `--help` need not wait for it
 
         if (graph, threads) not in self._sessions:
