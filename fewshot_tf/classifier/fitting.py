@@ -168,7 +168,7 @@ def _without_idle_backbone(
 ) -> tuple[BackboneSource, ClassifierParts]:
     """Leave out a backbone of next to no weight, unless that costs accuracy, familiarity or the names."""
     idle = idle_backbone(full.head, full.encoder.layout)
-    if idle is None or not source.suits_runtime:
+    if idle is None or source.patches or not source.suits_runtime:
         return source, full
     rest = source.without(idle)
     if rest.framing != source.framing or (full.options.names and full.options.names.checkpoint.name == idle):

@@ -39,7 +39,7 @@ class Exportable(NamedTuple):
                 counts,
             )
         classifier = self.classifier
-        precision = classifier.encoder.backend.precision if classifier and for_this_machine else "float32"
+        precision = classifier.encoder.backend.dtype if classifier and for_this_machine else "float32"
         write_saved_model(self.model, folder, self._served_outputs if classifier else None, precision)
 
     @property

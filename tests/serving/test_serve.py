@@ -299,6 +299,9 @@ def test_a_rollback_and_a_refit_are_new_versions(fitted, tmp_path, monkeypatch):
 
 def test_a_classifier_is_served_in_predicts_precision(colours, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("fewshot_tf.classifier.features.keras_backend.has_fast_bfloat16", lambda gpus: True)
+    # As format 2 stored it: in TensorFlow, with a precision that follows the machine.
+    monkeypatch.setattr("fewshot_tf.classifier.BackboneSource.suits_runtime", False)
+    monkeypatch.setattr("fewshot_tf.classifier.features.source._resolved", lambda *_: "auto")
     (classifier := Classifier.fit(colours, backbone=tiny_model("vit"))).save(tmp_path)
     (model := ServedModel(tmp_path)).refresh()
     pixels = np.asarray(picture := blotches("red", 9, (32, 32)))[None]
