@@ -7,14 +7,21 @@ import contextlib
 import io
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+
+REMEDY = "Convert it to PNG, or use `fewshot-tf predict`, which reads more kinds of file."
 
 
 def read_photo(path, about):
     """uint8 `[1, rows, columns, 3]`. `about` is the content of the JSON file beside the model."""
     framing = about["framing"]
     _, rows, columns, _ = about["input"]["shape"]
-    picture = Image.open(path)
+    try:
+        picture = Image.open(path)
+    except UnidentifiedImageError as error:
+        raise ValueError(f"Pillow cannot read {path}. {REMEDY}") from error
+    if picture.format == "TIFF" and not is_plain_tiff(picture):
+        raise ValueError(f"{path} is a TIFF with further pages or bands, or an unusual layout. {REMEDY}")
     enough = 2 * min(rows, columns)
     picture.draft(None, (enough, enough))  # a large JPEG is decoded at reduced size
     profile = picture.info.get("icc_profile")
@@ -28,6 +35,21 @@ def read_photo(path, about):
 
     resize = ImageOps.fit if framing["resize"] == "central square" else Image.Image.resize
     return np.asarray(resize(picture.convert("RGB"), (columns, rows), Image.Resampling.BICUBIC))[None]
+
+
+def is_plain_tiff(picture):
+    """Pillow reads only the first page, takes infrared for opacity, and misreads two layouts of 16 bits."""
+    tags, names = picture.tag_v2, ExifTags.Base
+    is_deep = max(tags.get(names.BitsPerSample, [1])) > 8
+    is_in_planes = len(picture.getbands()) > 1 and tags.get(names.PlanarConfiguration) == 2
+    is_inverted = tags.get(names.PhotometricInterpretation) == 0
+    if picture.n_frames > 1 or (is_deep and (is_in_planes or is_inverted)):
+        return False
+    if "A" not in picture.getbands():
+        return True
+    with Image.open(picture.filename) as copy:  # decoding `picture` would hide its depth
+        opacity = np.asarray(copy.getchannel("A"))
+    return np.sum(opacity == 255) >= 0.1 * np.sum(opacity > 0)
 
 
 def in_eight_bits(picture, value_range):

@@ -137,7 +137,7 @@ def _tiff(file: IO[bytes]) -> DeepPicture | None:
     from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs faulty metadata beside sound pixels
-    tiff = tifffile.TiffFile(file, name="picture")
+    tiff = tifffile.TiffFile(file, name="picture", _multifile=False)  # never the other files that it names
     if not tiff.series:
         return None
     series = tiff.series[0]

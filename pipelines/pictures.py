@@ -3,6 +3,7 @@
 import datetime
 import functools
 import io
+import logging
 import math
 import os
 import warnings
@@ -322,5 +323,6 @@ def _set_up_pillow() -> None:
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, PIXEL_LIMIT)
     warnings.filterwarnings("ignore", f".*limit of {PIXEL_LIMIT} pixels", Image.DecompressionBombWarning)
+    logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # it logs the bands that it lacks
     # Cameras and editors often write faulty metadata beside sound pixels.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")

@@ -14,6 +14,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tifffile
 from PIL import Image
 from scipy.optimize import brentq
 from starlette.staticfiles import StaticFiles
@@ -119,6 +120,11 @@ def test_the_python_examples_read_a_photo_as_predict_does(framing, tmp_path):
     for name, file in hard_pictures().items():
         (tmp_path / name).write_bytes(file)
         assert gap_to_predict(read_photo(tmp_path / name, description_of(framing)), file, framing) < 0.1, name
+    infrared = np.random.default_rng(0).integers(3000, size=(8, 8, 4), dtype=np.uint16)
+    for options in ({"photometric": "rgb", "extrasamples": [2]}, {"photometric": "minisblack"}):
+        tifffile.imwrite(tmp_path / "bands.tif", infrared, **options)
+        with pytest.raises(ValueError, match="further pages or bands"):
+            read_photo(tmp_path / "bands.tif", description_of(framing))
     (tmp_path / "other-units").write_bytes(hard_pictures((0, 4095))["deep-clear.png"])
     with pytest.raises(ValueError, match="would be blank"):
         read_photo(tmp_path / "other-units", description_of(framing))
