@@ -21,6 +21,7 @@ from pipelines.deep_files import DeepPicture, Refusal, deep_array, deep_grey, op
 from pipelines.errors import UserError
 from pipelines.formats import VIDEO, is_video, refusal_for
 from pipelines.framing import BAND_PIXELS, UNMEASURED, Framing, Tones
+from pipelines.progress import log
 from pipelines.tones import common_tones, eight_bit, extent_of, in_srgb, srgb_transform
 
 PictureSource = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
@@ -96,7 +97,10 @@ def measure_tones(pictures: Iterable[PictureSource]) -> Tones:
             if deep:
                 with decoding_memory.budget.lending(_affordable(decoding_memory.deep_bytes(deep))):
                     extents.append(extent_of(deep))
-    return common_tones([extent for extent in extents if extent])
+    tones = common_tones([extent for extent in extents if extent])
+    if tones.value_range:
+        log.info("Measured the range of the deep pictures: %.6g to %.6g.", *tones.value_range)
+    return tones
 
 
 def picture_size(picture: PictureSource) -> tuple[int, int]:
