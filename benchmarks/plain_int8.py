@@ -12,6 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import fewshot_tf  # noqa: F401 (before ONNX Runtime, whose telemetry it turns off)
+
+# isort: split
 import numpy as np
 import onnx
 import onnxruntime

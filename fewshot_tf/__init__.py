@@ -43,6 +43,8 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 # Or recent GPUs would round float32 products to ten bits.
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+# Or ONNX Runtime would report its use to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __getattr__ = lazy_names(
     __name__,

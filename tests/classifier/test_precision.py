@@ -1,6 +1,7 @@
 """A classifier's precision: stored, used without TensorFlow, and the same for every picture."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -38,6 +39,10 @@ def test_int8_is_stored_whole_and_predicts_without_tensorflow(rounded, tmp_path)
     arguments = [tmp_path / "model", tmp_path / "new.png", "--json", "--unknown", "off"]
     printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
     assert json.loads(printed)[0]["label"] == "red"
+
+
+def test_the_runtime_reports_to_nobody():
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_exports_get_the_same_network_in_keras(rounded):
