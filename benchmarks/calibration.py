@@ -1,6 +1,6 @@
 """Whether `calibrate`'s bound holds, over random divisions of a test set.
 
-    python -m benchmarks.calibration EXAMPLES TEST [--backbone B] [--size N]
+    python -m benchmarks.calibration EXAMPLES TEST [--backbone B] [--size N] [--precision P]
 
 A classifier is fitted to EXAMPLES and answers TEST once. Each division calibrates on half of the test's
 groups, and counts the mistakes among the answers that it accepts of the other half.
@@ -54,8 +54,15 @@ def main() -> None:
     parser.add_argument("test")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--size", type=int)
+    parser.add_argument("--precision", default="auto")
     arguments = parser.parse_args()
-    classifier = Classifier.fit(arguments.examples, backbone=arguments.backbone, size=arguments.size, tiles=1)
+    classifier = Classifier.fit(
+        arguments.examples,
+        backbone=arguments.backbone,
+        size=arguments.size,
+        precision=arguments.precision,
+        tiles=1,
+    )
     scores = score_pictures(classifier, list_examples(arguments.test))
     print_table(scores.sample(), classifier.head.threshold(DEFAULT_STRICTNESS))
 
