@@ -40,6 +40,8 @@ nav:
   - Your photos:
       - labelling.md
       - classifier.md
+      - predicting.md
+      - upkeep.md
       - pictures.md
       - serving.md
       - phones.md
