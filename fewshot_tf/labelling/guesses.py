@@ -1,6 +1,9 @@
 """What a classifier makes of a heap's pictures, and the suggestions that follow."""
 
+import functools
+import itertools
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +11,9 @@ import numpy as np
 from fewshot_tf.classifier import Classifier
 from fewshot_tf.labelling.heap import HeapPicture
 from fewshot_tf.labelling.selection import pick
+from pipelines.workers import usable_cores
+
+ROWS_A_THREAD = 600
 
 
 class Guess(NamedTuple):
@@ -31,7 +37,12 @@ Guesses = Mapping[HeapPicture, Guess]
 def guess(classifier: Classifier, pictures: Sequence[HeapPicture]) -> dict[HeapPicture, Guess]:
     """Those that are not embedded get none."""
     rows = {picture: picture.features for picture in pictures if picture.features is not None}
-    return dict(zip(rows, guesses_for(classifier, list(rows.values())), strict=True))
+    features = list(rows.values())
+    parts = [features[start : start + ROWS_A_THREAD] for start in range(0, len(features), ROWS_A_THREAD)]
+    # A person is waiting. NumPy's own threads would share only the products, and then spin.
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        guesses = pool.map(functools.partial(guesses_for, classifier), parts)
+        return dict(zip(rows, itertools.chain.from_iterable(guesses), strict=True))
 
 
 def guesses_for(classifier: Classifier, features: Sequence[np.ndarray]) -> list[Guess]:

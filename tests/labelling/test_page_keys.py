@@ -80,7 +80,9 @@ def test_a_typed_name_finds_the_class_that_was_meant(start, new_tab):
         choose(tab, "l", "Pea")
         expect(tab.locator("#palette-question")).to_be_visible()
         press(tab, *choice)
-    assert list(server.labels().values()) == [*meanings.values(), "Peach", "Pea"]
+    choose(tab, "l", "granny")
+    press(tab, "Enter")
+    assert list(server.labels().values()) == [*meanings.values(), "Peach", "Pea", "Granny-Smith"]
 
 
 def test_turning_to_the_end_shows_every_guess_however_they_are_corrected(server, new_tab):

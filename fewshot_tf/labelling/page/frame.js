@@ -90,7 +90,7 @@ function drawAccuracy({ accuracy, interval, guessing, named_only, fitting, versi
   let words = "Guesses begin with two classes.";
   if (guessing) words = "It needs ten labels of your own, in classes of two or more.";
   if (named_only.length) words = `It needs an example of every class, and ${named_only[0]} has none.`;
-  if (interval) words = `95% interval ${Math.round(low)} to ${Math.round(high)}, on your own labels`;
+  if (interval) words = `95% interval ${Math.round(low)} to ${Math.round(high)}, on your labels`;
   say("#accuracy", interval ? `${Math.round(accuracy)}%` : "–");
   say("#interval", words);
   const isBehind = sheet.version !== version && sheet.view.kind !== "map";

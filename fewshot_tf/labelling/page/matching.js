@@ -4,7 +4,7 @@
 const SAME = 0;
 const SAME_BUT_FOR_SPELLING = 1; // "granny smith" and "Granny-Smith"
 const ALTERNATIVE = 2; // "lake" and "river or lake"
-const FRAGMENT = 3; // "pea" and "Peach", or "bear" and "polar bear": it may be either
+const FRAGMENT = 3; // "pea" and "Peach", "bear" and "polar bear", or "arla" and "Arla-Milk"
 const OTHER_CLASS = 4; // "Apple" and "Apple juice", or "ripe" and "unripe"
 const UNRELATED = 5;
 
@@ -26,7 +26,7 @@ function relation(name, typed) {
   if (alternatives.includes(spelling(typed))) return ALTERNATIVE;
   const words = wordsOf(name);
   const typedWords = wordsOf(typed);
-  if (words.startsWith(`${typedWords} `)) return OTHER_CLASS;
+  if (lowered(name).startsWith(`${lowered(typed)} `)) return OTHER_CLASS;
   if (` ${words}`.includes(` ${typedWords}`)) return FRAGMENT;
   return words.includes(typedWords) ? OTHER_CLASS : UNRELATED;
 }
