@@ -88,7 +88,7 @@ def tasks(name: str, arguments: argparse.Namespace, rng: np.random.Generator) ->
     ]
     made = []
     for number in range(arguments.heaps):
-        heap = {}
+        heap: Truth = {}
         for members in classes:
             order = rng.permutation(len(members)) if number else np.arange(len(members))
             heap |= {members[place]: truth[members[place]] for place in order[:IN_HEAP]}

@@ -237,14 +237,15 @@ def _examples_lost(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
         f"It replaces the saved classifier, and loses {len(lost):,} of that one's {len(old):,} examples."
     ]
     kept_classes = {old[content] for content in old.keys() & new.keys()} | set(new.values())
-    if lost_classes := sorted(set(old.values()) - kept_classes):
+    lost_classes = sorted(set(old.values()) - kept_classes)
+    if lost_classes:
         losses.append(f"These classes are lost: {some_of(lost_classes)}.")
     return losses
 
 
 def _guess_afresh(
     classifier: Classifier, pictures: list[HeapPicture], begin: Callable[[str], None]
-) -> Guesses:
+) -> dict[HeapPicture, Guess]:
     """For a classifier that reads pictures otherwise than the page's, such as in tiles."""
     guesses: dict[HeapPicture, Guess] = {}
     for start in range(0, len(pictures), BATCH):

@@ -174,16 +174,18 @@ class Heap:
 
     def _read_contents(self, pictures: list[HeapPicture]) -> None:
         deadline = time.monotonic() + self._scan_seconds
-        read = {}
+        read: dict[str, str] = {}
         for picture in pictures:
             picture.content = self._contents.entries.get(picture.id, "")
             if picture.content or (read and time.monotonic() > deadline):
                 continue
             try:
-                picture.content = read[picture.id] = content_digest(picture.path)
+                picture.content = content_digest(picture.path)
+                read[picture.id] = picture.content
             except OSError as error:
-                picture.content = picture.id
-                picture.fault = str(error.strerror).lower()
+                if not picture.has_changed():  # or the next scan knows better
+                    picture.content = picture.id
+                    picture.fault = str(error.strerror).lower()
         self._contents.add(read)
 
 

@@ -39,7 +39,8 @@ def migrate(entries: list[Entry], folder: Path, heap: Path) -> tuple[list[Entry]
         additions = [{"format": 2, "contents": found}, *_saved_classifier(old, names, found, folder)]
         _give_tables_receipts(old, folder)
     contents |= found
-    if missing := sorted(names - contents.keys()):
+    missing = sorted(names - contents.keys())
+    if missing:
         log.warning(
             "These labelled pictures are not in %s. Their labels wait: %s.", heap, some_of(missing, 3)
         )

@@ -112,8 +112,8 @@ def test_a_log_that_is_taken_away_is_written_again_and_a_strange_one_is_left_alo
         Path("older").replace(LOG)
         journal.take(labelling(c="owl"))
         assert journal.notice() is None
-        whole = LOG.read_bytes()
-        LOG.write_bytes(edited := whole.replace(b"cat", b"bat"))
+        edited = LOG.read_bytes().replace(b"cat", b"bat")
+        LOG.write_bytes(edited)
         with pytest.raises(UserError, match="Something else has changed"):
             journal.take(labelling(d="fox"))
         assert LOG.read_bytes() == edited

@@ -49,7 +49,8 @@ def test_labels_follow_moved_photos_and_finish_says_what_it_would_lose(start, he
 
 
 def test_another_photo_under_a_labelled_name_is_unlabelled(start, heap, new_tab):
-    blotches("red", 1).save(photo := heap / "a.bmp")
+    photo = heap / "a.bmp"
+    blotches("red", 1).save(photo)
     server = start()
     server.label("red", "a.bmp")
     server.label_colours(2)

@@ -75,12 +75,13 @@ def test_a_second_start_decodes_only_what_has_changed(heap, tiny_run, monkeypatc
     decoded = []
 
     def noting(pictures, framing):
-        decoded.extend(pictures := list(pictures))
+        pictures = list(pictures)
+        decoded.extend(pictures)
         return read(pictures, framing)
 
     monkeypatch.setattr(heaps, "read_in_batches", noting)
     assert suggest.main(command) == 0
-    assert [one.name for one in decoded] == ["heap/red-00.png"]
+    assert [picture.name for picture in decoded] == ["heap/red-00.png"]
     monkeypatch.setattr(heaps, "MOST_PICTURES", 59)
     with pytest.raises(heaps.UserError, match="the limit is 59"):
         heaps.Heap(heap)
