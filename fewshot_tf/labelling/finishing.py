@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fewshot_tf.classifier import (
     DESCRIPTION_FILE,
     MOST_EXAMPLES,
@@ -20,8 +22,8 @@ from fewshot_tf.classifier import (
     shown_labels,
 )
 from fewshot_tf.labelling.content import content_digest
-from fewshot_tf.labelling.guesses import Guess, Guesses, guess, guesses_for
-from fewshot_tf.labelling.heap import BATCH, Heap, HeapPicture
+from fewshot_tf.labelling.guesses import Guess, Guesses, guesses_for
+from fewshot_tf.labelling.heap import Heap, HeapPicture
 from fewshot_tf.labelling.journal import Journal, SavedClassifier
 from fewshot_tf.labelling.label_table import Row, write_table
 from fewshot_tf.labelling.labels import ACCEPTED, LabelState, counted
@@ -32,7 +34,7 @@ from pipelines.outputs import refusal
 from pipelines.progress import log
 from pipelines.walk import portable
 
-COPIES_BETWEEN_NEWS = 50
+PICTURES_BETWEEN_NEWS = 50
 
 
 class Backbone(NamedTuple):
@@ -165,11 +167,8 @@ class Finishing:
         classifier.save(self.out, overwrite=True)  # the user has agreed to the plan
         learnt = {picture.content: label.name for picture, label in examples.items()}
         journal.note_saved(SavedClassifier(content_digest(self.out / DESCRIPTION_FILE), learnt))
-        if classifier.encoder is backbone.encoder:
-            guesses = guess(classifier, heap.embedded)
-        else:
-            unlabelled = [picture for picture in heap.embedded if picture.content not in labels.given]
-            guesses = _guess_afresh(classifier, unlabelled, begin)
+        unlabelled = [picture for picture in heap.embedded if picture.content not in labels.given]
+        guesses = _final_guesses(classifier, backbone.encoder, unlabelled, begin)
         begin("Writing the table")
         rows = _rows(heap, labels, guesses)
         table = write_table(self.out, rows.values())
@@ -208,7 +207,7 @@ class Finishing:
     def _copy(self, rows: Mapping[HeapPicture, Row], begin: Callable[[str], None]) -> None:
         with sorting_into(self.copies) as copy:
             for number, (picture, row) in enumerate(rows.items()):
-                if number % COPIES_BETWEEN_NEWS == 0:
+                if number % PICTURES_BETWEEN_NEWS == 0:
                     begin(f"Copying pictures: {number:,} of {len(rows):,}")
                 if not row.error:
                     copy(picture.path, row.label)
@@ -243,17 +242,22 @@ def _examples_lost(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     return losses
 
 
-def _guess_afresh(
-    classifier: Classifier, pictures: list[HeapPicture], begin: Callable[[str], None]
-) -> dict[HeapPicture, Guess]:
-    """For a classifier that reads pictures otherwise than the page's, such as in tiles."""
+def _final_guesses(
+    classifier: Classifier, page_encoder: Encoder, pictures: list[HeapPicture], begin: Callable[[str], None]
+) -> Guesses:
+    """The page's features serve, unless the classifier has taken more tiles than the page reads."""
+    blocks = page_encoder.layout.blocks
+    is_kept = np.repeat(
+        [block in classifier.encoder.layout.blocks for block in blocks], [block.size for block in blocks]
+    )
     guesses: dict[HeapPicture, Guess] = {}
-    for start in range(0, len(pictures), BATCH):
-        begin(
-            f"The classifier is saved. Guessing again with it, for the table: {start:,} of {len(pictures):,}"
-        )
-        batch = pictures[start : start + BATCH]
-        features = classifier.embed([picture.path for picture in batch])
+    for start in range(0, len(pictures), PICTURES_BETWEEN_NEWS):
+        begin(f"The classifier is saved. Guessing with it, for the table: {start:,} of {len(pictures):,}")
+        batch = pictures[start : start + PICTURES_BETWEEN_NEWS]
+        if classifier.encoder.framing == page_encoder.framing:  # it may have left out a backbone
+            features = np.array([picture.features for picture in batch])[:, is_kept]
+        else:
+            features = classifier.embed([picture.path for picture in batch])
         guesses.update(zip(batch, guesses_for(classifier, list(features)), strict=True))
     return guesses
 

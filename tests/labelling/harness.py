@@ -10,9 +10,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import numpy as np
 from playwright.sync_api import expect
 
-from fewshot_tf import label
+from fewshot_tf import Classifier, label
 from tests.processes import wait_until
 
 COLOURS = ("red", "green", "blue")
@@ -97,6 +98,13 @@ class Server:
 def table_rows(path="model/labels.csv"):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def expect_table_of_saved_classifier():
+    guessed = [row for row in table_rows() if row["origin"] == "guessed"]
+    expected = Classifier.load("model").predict_proba([row["path"] for row in guessed]).max(axis=1)
+    assert guessed
+    np.testing.assert_allclose([float(row["confidence"]) for row in guessed], expected, atol=1e-3)
 
 
 def settle(tab):

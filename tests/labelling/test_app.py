@@ -17,7 +17,7 @@ from fewshot_tf.labelling.labels import ACCEPTED, Label
 from fewshot_tf.labelling.lesson import examples_among
 from fewshot_tf.web.listening import listen
 from pipelines.storage import cache_folder
-from tests.labelling.harness import COLOURS, table_rows
+from tests.labelling.harness import COLOURS, expect_table_of_saved_classifier, table_rows
 from tests.processes import wait_until
 from tests.synthetic import blotches, unit
 
@@ -78,6 +78,17 @@ def test_finishing_twice_keeps_the_users_files_and_its_table_goes_back_into_fit(
     assert all(file.read_bytes() == content for file, content in photos.items())
     server.label(None, "red-09.png")
     assert "Read what would be lost" in server.call("finish")["error"]
+
+
+def test_the_table_has_the_guesses_of_a_classifier_that_left_out_a_backbone(start, tiny_model, monkeypatch):
+    # Random weights cannot be relied on to leave one idle, so the verdicts are given.
+    monkeypatch.setattr("fewshot_tf.classifier.fitting.idle_backbone", lambda *_: "dinov2")
+    monkeypatch.setattr("fewshot_tf.classifier.fitting.is_as_good", lambda *_: True)
+    server = start("heap", "--backbone", f"{tiny_model('dinov2')},{tiny_model('siglip')}")
+    server.label_colours()
+    assert server.finish()["result"]
+    assert Classifier.load("model").report["backbone"] == "siglip"
+    expect_table_of_saved_classifier()
 
 
 def test_a_tab_that_is_behind_changes_nothing(start):

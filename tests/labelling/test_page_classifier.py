@@ -7,7 +7,14 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from fewshot_tf import Classifier
-from tests.labelling.harness import COLOURS, choose, expect_labelled, finish, press, table_rows
+from tests.labelling.harness import (
+    COLOURS,
+    choose,
+    expect_labelled,
+    expect_table_of_saved_classifier,
+    finish,
+    press,
+)
 
 BRIGHTNESSES = """pictures => Promise.all(pictures.map(async picture => {
   await picture.decode();
@@ -65,11 +72,8 @@ def test_finish_takes_tiles_where_fit_would_and_guesses_with_them(start, monkeyp
     server = start("large")
     server.label_colours(2)
     finish(new_tab(server.url))
-    saved = Classifier.load("model")
-    assert saved.report["tiles"] == [2, 2]
-    guessed = [row for row in table_rows() if row["origin"] == "guessed"]
-    expected = saved.predict_proba([row["path"] for row in guessed]).max(axis=1)
-    np.testing.assert_allclose([float(row["confidence"]) for row in guessed], expected, atol=1e-3)
+    assert Classifier.load("model").report["tiles"] == [2, 2]
+    expect_table_of_saved_classifier()
 
 
 def test_deep_pictures_are_shown_and_learnt_in_the_heaps_range(start, new_tab):
