@@ -54,7 +54,7 @@ class Snapshot:
             "backbone": session.source.name,
             "reads_names": session.names is not None,
             "reading_names": bool(session.fitter and session.fitter.has_unread_names(self.labels)),
-            "named_only": list(classifier.options.named_classes) if classifier else [],
+            "named_only": self._named_only(),
             "pictures": len(self.pictures) + heap.unread,
             "labelled": sum(count for (kind, _), count in counts.items() if kind in ("given", "none")),
             "absent": 0 if heap.unread else len(absent),
@@ -98,7 +98,9 @@ class Snapshot:
         embedded = [picture for picture in self.pictures.values() if picture.features is not None]
         covered = [picture.direction for picture in embedded if picture not in candidates]
         unlabelled = [picture for picture in embedded if picture in candidates]
-        picks = suggestions(unlabelled, covered, self.fit.guesses, count)
+        # Names are sure even of photos of no class. Until each class has an example, all count alike.
+        guesses = {} if self._named_only() else self.fit.guesses
+        picks = suggestions(unlabelled, covered, guesses, count)
         rest = (picture for picture in candidates if picture not in picks)
         return picks + heapq.nsmallest(count - len(picks), rest, key=shuffled)
 
@@ -133,6 +135,10 @@ class Snapshot:
         """For the map: the picture's class by its number (-1 for none), and whether that was given."""
         kind, label = self._list_of(picture)
         return self.labels.classes[label].number if label else -1, kind in ("given", "none")
+
+    def _named_only(self) -> list[str]:
+        """The classes that are guessed by their names alone."""
+        return list(self.fit.classifier.options.named_classes) if self.fit.classifier else []
 
     def _likeliest(self, features: np.ndarray) -> list[dict[str, Any]]:
         classifier = self.fit.classifier

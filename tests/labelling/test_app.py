@@ -1,8 +1,12 @@
 """The page's server, in this process."""
 
 import io
+import json
 import stat
+import sys
 from pathlib import Path
+from subprocess import PIPE, Popen
+from urllib.request import ProxyHandler, build_opener
 
 import keras
 import numpy as np
@@ -125,6 +129,23 @@ def test_it_serves_only_its_page_and_its_pictures_and_only_to_its_page(start):
     assert server.summary()["classes"] == []
     assert {stat.S_IMODE(file.stat().st_mode) for file in cache_folder("tokens").iterdir()} == {0o600}
     assert start(embeds=False).root == server.root != start("heap", "--out", "other", embeds=False).root
+
+
+def test_a_second_start_guesses_without_tensorflow(start, tiny_model):
+    server = start()
+    server.label_colours()
+    server.stop()
+    command = [sys.executable, "-X", "importtime", "-m", "fewshot_tf", "label", "heap", "--out", "model"]
+    command += ["--backbone", tiny_model("dinov2"), "--port", "0", "--no-browser"]
+    with open("imports", "w") as imports, Popen(command, stdout=PIPE, stderr=imports, text=True) as process:
+        try:
+            url = process.stdout.readline().strip()
+            opener = build_opener(ProxyHandler({}))
+            wait_until(lambda: json.load(opener.open(f"{url}/api/summary"))["guessing"], process)
+        finally:
+            process.kill()
+    imported = Path("imports").read_text()
+    assert "onnxruntime" in imported and "tensorflow" not in imported
 
 
 def test_the_commands_refusals(heap, refusal):

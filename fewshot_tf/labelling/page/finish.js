@@ -27,7 +27,7 @@ export function openFinish() {
 
 export function drawFinish() {
   if (!dialog.open) return;
-  const { finishing, waiting } = state.summary;
+  const { finishing, waiting, named_only } = state.summary;
   const result = hasAsked && !finishing.stage && !finishing.error && finishing.result;
   if (!result && !finishing.stage) fetchPlan();
   const maySave = !result && !plan?.refusal;
@@ -37,7 +37,7 @@ export function drawFinish() {
     "Also copy each picture into its class's folder in ",
     code(finishing.copies),
   ]);
-  draw($("#finish-text"), [finishing, result, plan, waiting], () => {
+  draw($("#finish-text"), [finishing, result, plan, waiting, named_only], () => {
     if (result) return outcome(finishing, result);
     if (finishing.stage) return progress(finishing.stage, waiting);
     return plan ? proposal(finishing) : [];
@@ -67,10 +67,12 @@ function fetchPlan() {
 function proposal({ out, error }) {
   const { refusal, losses, classes, given, guessed } = plan;
   if (refusal) return [alarm(refusal), text("Your labels are saved as you go.")];
+  const [unseen] = state.summary.named_only;
   const table = `a table of your ${counted(given, "label")} and of its guesses for the other ${number(guessed)}`;
   return [
     text(`This saves a classifier of ${counted(classes, "class", "classes")} in `, code(out), `, with ${table}.`),
     ...losses.map(caution),
+    unseen && caution(`${unseen} has no example yet, so the classifier would call nothing unknown.`),
     text("Your pictures stay as they are, and you can label more afterwards."),
     error && alarm(error),
   ];

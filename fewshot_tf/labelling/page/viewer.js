@@ -97,7 +97,7 @@ function classBar({ label, probability }) {
 
 function exampleFigure({ id, name, label }) {
   const picture = element("img", { src: pictureUrl(id), alt: name });
-  const words = element("figcaption", { class: "name", title: label }, label);
+  const words = element("figcaption", {}, nameOf(label));
   return tinted("figure", classNamed(label), { title: name }, picture, words);
 }
 
