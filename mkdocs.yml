@@ -41,6 +41,7 @@ nav:
       - labelling.md
       - classifier.md
       - predicting.md
+      - inspection.md
       - upkeep.md
       - pictures.md
       - serving.md

@@ -25,6 +25,7 @@ from fewshot_tf.cli.outputs import Output, add_overwrite_flag, check_outputs, us
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.cli.unknown_flag import add_unknown_flag
 from fewshot_tf.reports.classifier.gallery import GALLERY, gallery_file
+from fewshot_tf.reports.classifier.map_pictures import MapFolder
 from fewshot_tf.reports.classifier.prediction_table import PREDICTION_TABLE
 from fewshot_tf.reports.classifier.sorted_copies import check_sorting_folder, is_within
 from pipelines.errors import UserError, some_of
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--json", action="store_true", help="print the results as JSON")
     add("--html", metavar="FILE", type=user_path, help="also write a gallery of the pictures")
     add("--sort-into", metavar="DIR", type=user_path, help="copy each picture into its label's folder there")
+    add("--maps", metavar="DIR", type=user_path, help="draw where each answer comes from, and add x and y")
     add_overwrite_flag(parser)
     add_unknown_flag(parser)
     add_import_flag(parser)
@@ -54,13 +56,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _predict(arguments: argparse.Namespace) -> None:
     strictness = strictness_of(arguments.unknown)
     read_description(arguments.model)
-    pictures = _pictures(arguments.paths, arguments.sort_into)
+    pictures = _pictures(arguments.paths, arguments.sort_into, arguments.maps)
     _check_outputs(arguments)
+    maps = None
+    if arguments.maps:
+        maps = MapFolder(arguments.maps, [picture.content for picture in pictures], arguments.overwrite)
     classifier = Classifier.load(arguments.model)
     forms = _forms(arguments, classifier, pictures)
     tally = _Tally(least_familiarity=classifier.head.threshold(DEFAULT_STRICTNESS))
     with prediction_output.all_of(forms) as write, progress_bar("Labelling", len(pictures), "picture") as bar:
-        for answer in classifier.answers(pictures, strictness):
+        answers = classifier.answers(pictures, strictness, maps=bool(maps))
+        for picture, answer in zip(pictures, answers, strict=True):
+            if maps:
+                answer = maps.written(picture.content, classifier.encoder.framing, answer)
             prediction = answer.prediction
             if prediction.error:
                 log.warning("%s cannot be read: %s.", printable(prediction.path), prediction.error)
@@ -70,7 +78,7 @@ def _predict(arguments: argparse.Namespace) -> None:
         if not tally.readable:
             raise UserError("No picture could be read. Replace the files named above, or name others.")
 
-    outputs = (arguments.csv, arguments.html, arguments.sort_into)
+    outputs = (arguments.csv, arguments.html, arguments.sort_into, arguments.maps)
     written = "".join(f" Wrote {output}." for output in outputs if output)
     if written or len(pictures) > 1:
         log.info("%s.%s", tally, written)
@@ -106,7 +114,7 @@ class _Tally:
         return f"{kinds}; {self._for_review:,} for review" if self._for_review else kinds
 
 
-def _pictures(paths: list[Path], sort_into: Path | None) -> list[PictureInput]:
+def _pictures(paths: list[Path], sort_into: Path | None, maps: Path | None) -> list[PictureInput]:
     missing = [str(path) for path in paths if not path.exists()]
     if missing:
         raise UserError(f"There is no file or folder {some_of(missing, 3)}. Check the path.")
@@ -114,6 +122,11 @@ def _pictures(paths: list[Path], sort_into: Path | None) -> list[PictureInput]:
     if sort_into:
         check_sorting_folder(sort_into, paths)
         pictures = [picture for picture in pictures if not is_within(picture.content, sort_into)]
+    if maps:
+        for path in paths:
+            if is_within(path, maps):
+                raise UserError(f"{maps} holds the pictures of {path}. Choose a new folder for --maps.")
+        pictures = [picture for picture in pictures if not is_within(picture.content, maps)]
     if not pictures:
         places = some_of([str(path) for path in paths], 3)
         raise UserError(f"There are no pictures in {places}. Name another folder.")
@@ -134,6 +147,8 @@ def _forms(
 ) -> list[prediction_output.Form]:
     has_review = classifier.review_rule is not None
     extra_fields = ["review"] if has_review else []
+    if arguments.maps:
+        extra_fields += ["x", "y", "map"]
     forms = []
     if arguments.csv:
         forms.append(prediction_output.csv_file(arguments.csv, extra_fields))
@@ -145,7 +160,7 @@ def _forms(
         forms.append(prediction_output.json_list(extra_fields))
     elif not arguments.csv:
         paths = [picture.name for picture in pictures]
-        forms.append(prediction_output.table(paths, classifier.classes, has_review))
+        forms.append(prediction_output.table(paths, classifier.classes, has_review, bool(arguments.maps)))
     return forms
 
 

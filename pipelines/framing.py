@@ -97,6 +97,13 @@ class Framing:
             narrow.paste(band.resize((width, band.height), BICUBIC, box), (0, first - top))
         return np.asarray(narrow.resize((width, height), BICUBIC, (0, y0 - top, width, y1 - top)))
 
+    def shares_read(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom of what is read of a picture, as shares of its width and height."""
+        if (width, height) == self.resized(width, height):
+            return 0, 0, 1, 1
+        left, top, right, bottom = self._box(width, height)
+        return left / width, top / height, right / width, bottom / height
+
     def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
         side = min(width, height) * self.crop
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2

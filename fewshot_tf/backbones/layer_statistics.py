@@ -39,6 +39,8 @@ class LayerStatistics(SaveableLayer):
         grid: the rows and columns of tiles, which are read beside the whole picture if there are several.
         crop: read this share of the central square, and not the whole picture.
         patches: end the row with the narrowest transformer's patches, for judging one class.
+        patch_layers: a patch is the mean of what these layers, counted from 1, say of it. By default it comes
+            from the layer at three quarters of the depth alone.
         precision: of a classifier's own embedding: "float32", or "auto" for bfloat16 where it is fast.
             Calling the layer is always float32.
     """
@@ -54,11 +56,13 @@ class LayerStatistics(SaveableLayer):
         crop: float | None = None,
         patches: bool = False,
         precision: str = "auto",
+        patch_layers: Sequence[int] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
         self.towers, self.names, self.sizes, self.grid = list(towers), tuple(names), tuple(sizes), tuple(grid)
         self.crop, self.patches, self.precision = crop, patches, precision
+        self.patch_layers = tuple(patch_layers)
 
     @property
     def framing(self) -> Framing:
@@ -91,7 +95,7 @@ class LayerStatistics(SaveableLayer):
             views = self._views(pictures, size)
             is_transformer = isinstance(tower, VisionTransformer)
             own = list(
-                _of_transformer(tower, views, precision, places)
+                _of_transformer(tower, views, precision, places, self.patch_layers)
                 if is_transformer
                 else _of_other(tower, views)
             )
@@ -110,7 +114,8 @@ class LayerStatistics(SaveableLayer):
         return found
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"towers": [*map(keras.saving.serialize_keras_object, self.towers)]}
+        config = super().get_config() | {"towers": [*map(keras.saving.serialize_keras_object, self.towers)]}
+        return {name: value for name, value in config.items() if name != "patch_layers" or value}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "LayerStatistics":
@@ -142,19 +147,24 @@ class LayerStatistics(SaveableLayer):
 
 
 def _of_transformer(
-    tower: VisionTransformer, views: tf.Tensor, precision: str, places: bool
+    tower: VisionTransformer, views: tf.Tensor, precision: str, places: bool, patch_layers: Sequence[int]
 ) -> Iterator[Statistic]:
     shape = tower.architecture
     quarters = [max(1, round(shape.depth * share / 4)) for share in range(1, 5)]
     rows, tokens = tower.tokens(tower.inputs_of(views, precision))
     layers = []
+    patch_layers = [number for number in patch_layers if number <= shape.depth] or [quarters[2]]
+    patch_sum = None
     for number, block in enumerate(tower.blocks, 1):
         rows = block.step(rows, tokens, precision)
-        if number == 1 or number in quarters:
+        if number in (1, *quarters, *patch_layers):
             unit = _unit(rows - tf.reduce_mean(rows, axis=1, keepdims=True))
-            layers.append(
-                (number, tf.reshape(unit, [-1, tokens, shape.width])[:, int(shape.has_class_token) :])
-            )
+            patches = tf.reshape(unit, [-1, tokens, shape.width])[:, int(shape.has_class_token) :]
+            if number in (1, *quarters):
+                layers.append((number, patches))
+            if number in patch_layers:
+                patch_sum = patches if patch_sum is None else patch_sum + patches
+    yield Statistic("patches", "patches", _unit(patch_sum))
     alone = tf.reshape(_unit(tower.pooled(rows, 1)), [-1, tokens, shape.width]) if places else None
     alone = None if alone is None else alone[:, int(shape.has_class_token) :]
     yield Statistic("output", "output", _unit(tower.pooled(rows, tokens)), alone)
@@ -168,7 +178,6 @@ def _of_transformer(
             yield Statistic(
                 f"layer {number} layout", "layout", _unit(tf.reshape(sides, [-1, 2 * shape.width]))
             )
-            yield Statistic("patches", "patches", patches)
 
 
 def _of_other(tower: keras.Layer, views: tf.Tensor) -> Iterator[Statistic]:

@@ -48,6 +48,7 @@ from fewshot_tf.classifier.head.heads import (
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport, FlaggedExample
 from fewshot_tf.classifier.head.review import MAX_MISS, ReviewRule, review_figures
+from fewshot_tf.classifier.maps import PlaceMap
 from fewshot_tf.classifier.prediction import RUNNERS_UP, Answer, Prediction
 from fewshot_tf.classifier.scoring import Scores, score_pictures
 from fewshot_tf.classifier.storage import (
@@ -90,6 +91,7 @@ __all__ = [
     "LabelledPicture",
     "PairedScores",
     "PictureInput",
+    "PlaceMap",
     "Prediction",
     "ReviewRule",
     "Scores",

@@ -45,7 +45,8 @@ from fewshot_tf.classifier.head.accuracy import STRANGER
 from fewshot_tf.classifier.head.heads import AUTO, DEFAULT_STRICTNESS, HEAD_NAMES, Decision, strictness_of
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.review import MAX_MISS, ReviewFigures, review_figures
-from fewshot_tf.classifier.prediction import Answer, Prediction, Predictor, evidence
+from fewshot_tf.classifier.maps import evidence
+from fewshot_tf.classifier.prediction import Answer, Prediction, Predictor
 from fewshot_tf.classifier.scoring import Scores, score_pictures
 from pipelines.errors import UserError, some_of, unknown_name
 from pipelines.pictures import UnreadablePicture
@@ -302,10 +303,10 @@ class Classifier:
         return (answer.prediction for answer in self.answers(self._inputs(pictures), unknown))
 
     def answers(
-        self, pictures: Iterable[PictureInput], unknown: float | str = DEFAULT_STRICTNESS
+        self, pictures: Iterable[PictureInput], unknown: float | str = DEFAULT_STRICTNESS, maps: bool = False
     ) -> Iterator[Answer]:
-        """`predict_each`, with the framed pixels and the nearest example beside each prediction."""
-        return self._predictor.answers(pictures, strictness_of(unknown))
+        """`predict_each`, with each picture's framed pixels and nearest example, and perhaps its map."""
+        return self._predictor.answers(pictures, strictness_of(unknown), maps)
 
     def decide(
         self, features: np.ndarray | Sequence[np.ndarray], unknown: float | str = DEFAULT_STRICTNESS

@@ -11,7 +11,8 @@ from fewshot_tf.classifier.data.groups import with_found_groups
 from fewshot_tf.classifier.data.labels import LabelledPicture
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.source import BackboneSource
-from fewshot_tf.classifier.head.heads import Head, LinearHead
+from fewshot_tf.classifier.head.good_class import named_good_class
+from fewshot_tf.classifier.head.heads import AUTO, Head, LinearHead
 from fewshot_tf.classifier.head.leaving_out import idle_backbone, is_as_good, without_backbone
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport
@@ -25,7 +26,6 @@ from pipelines.progress import log
 MOST_TO_TRY_TILES = 150
 ACCURACY_TO_TRY_TILES = 0.85
 LEAST_MISTAKES_SPARED = 3
-MOST_VIEWS_WITH_PATCHES = 1000
 LEAST_SHARE_CUT = 0.02
 
 
@@ -63,16 +63,15 @@ def fit_pictures(
     finetune: bool = False,
 ) -> ClassifierParts:
     """Learn all of `listed`. An `encoder` of the same source spares loading its backbones again."""
-    is_one_class = len({*options.named_classes, *(labelled.label for labelled in listed)}) == 1
+    labels = [labelled.label for labelled in listed]
+    is_one_class = len({*options.named_classes, *labels}) == 1
     if finetune:
         _check_can_finetune(source, is_one_class)
     if source.crop is not None:
         warn_if_not_cropped(listed, source.framing)
     given_source = source
-    if is_one_class:
-        source = (try_tiles and source.finer()) or source
-        views = len(listed) * source.grid[0] * source.grid[1]
-        source = source._replace(patches=views <= MOST_VIEWS_WITH_PATCHES)
+    if is_one_class or (named_good_class(labels) and options.head == AUTO and not finetune):
+        source = source.for_inspection(len(listed), try_tiles)
     read = read_examples(listed, source.framing, skip_unreadable, options.named_classes)
     if encoder is None or source is not given_source:
         encoder = Encoder.of(source, like=encoder)

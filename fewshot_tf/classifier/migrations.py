@@ -115,8 +115,14 @@ def _head(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Head:
         "held_out_familiarities": np.array(description["familiarity"]["held_out"], np.float32),
     }
     if description["rule"] == "one class":
+        # It kept unit patches and took 1 − cosine, which is the squared distance at this scale.
+        scale = np.float32(0.5**0.5)
         return OneClassHead(
-            example_rows=arrays["rows"], patches=arrays["patches"], typical=arrays["usual"], **shared
+            example_rows=arrays["rows"],
+            typical=arrays["usual"],
+            whitening=scale * np.eye(arrays["patches"].shape[1], dtype=np.float32),
+            patch_centres=scale * arrays["patches"],
+            **shared,
         )
     linear = {name: arrays[name] for name in ("kernel", "bias", "prototypes", "usual_axes", "factors")}
     return LinearHead(**linear, **shared)

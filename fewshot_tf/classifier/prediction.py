@@ -1,4 +1,4 @@
-"""The answer for one picture, and where in the picture it comes from."""
+"""The answer for one picture."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -14,9 +14,9 @@ from fewshot_tf.classifier.data.pictures import DecodedPicture, ExamplePicture, 
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.head.heads import Head
 from fewshot_tf.classifier.head.review import ReviewRule
+from fewshot_tf.classifier.maps import PlaceMap, place_map
 
 RUNNERS_UP = 3
-COVERED_GRID = 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Prediction:
         path: the file, or `<picture N>` for the Nth picture of a list.
         label: a class, or "unknown".
         confidence: the probability of the likeliest class, given that the picture shows one of the classes.
+            For a lone class, it is above a half if the picture is of it, and falls as the picture strays.
         known: whether it seems to show one of them.
         familiarity: how much it resembles that class. Pictures of something else score near 0.
         runners_up: the likeliest classes other than `label`, with their probabilities.
@@ -34,6 +35,10 @@ class Prediction:
         nearest_label: that example's class.
         error: why it could not be read. It then has only `path` besides.
         review: whether a person should check it. It is None unless the classifier is calibrated.
+        x: where the answer comes from most, as a share of the picture's width. Only the command `predict`
+            sets it, when it draws maps.
+        y: the same, as a share of its height.
+        map: the file of that map.
 
     Examples:
         >>> from fewshot_tf import Prediction
@@ -51,6 +56,9 @@ class Prediction:
     nearest_label: str | None = None
     error: str | None = None
     review: bool | None = None
+    x: float | None = None
+    y: float | None = None
+    map: str | None = None
 
     def __str__(self) -> str:
         if self.error:
@@ -66,6 +74,8 @@ class Answer(NamedTuple):
     nearest: ExamplePicture | None = None
     likeliest: int = -1
     """The number of the likeliest class, even for a picture that is called unknown."""
+    probabilities: np.ndarray | None = None
+    place_map: PlaceMap | None = None
 
 
 class Predictor:
@@ -87,10 +97,10 @@ class Predictor:
         self._classes = list(shown.values())
         self._threads = ThreadpoolController()
 
-    def answers(self, pictures: Iterable[PictureInput], strictness: float) -> Iterator[Answer]:
+    def answers(self, pictures: Iterable[PictureInput], strictness: float, maps: bool) -> Iterator[Answer]:
         """In the pictures' order, holding one batch at a time."""
         for batch in read_in_batches(pictures, self._encoder.framing):
-            answers = self._answer([picture for picture in batch if not picture.fault], strictness)
+            answers = self._answer([picture for picture in batch if not picture.fault], strictness, maps)
             for picture in batch:
                 if picture.fault:
                     review = True if self._review_rule else None
@@ -98,7 +108,7 @@ class Predictor:
                 else:
                     yield next(answers)
 
-    def _answer(self, pictures: list[DecodedPicture], strictness: float) -> Iterator[Answer]:
+    def _answer(self, pictures: list[DecodedPicture], strictness: float, maps: bool) -> Iterator[Answer]:
         features = self._encoder.embed_batch(pictures)
         # NumPy's other threads would go on spinning on the cores that the next batch needs.
         with self._threads.limit(limits=1, user_api="blas"):
@@ -110,7 +120,7 @@ class Predictor:
             likeliest = int(decision.likeliest[place])
             known = bool(decision.known[place])
             ranking = np.argsort(-probabilities, kind="stable")
-            others = ranking[1:] if known else ranking
+            others = ranking[1:] if known or len(ranking) == 1 else ranking
             nearest = None
             if row is not None:
                 nearest = ExamplePicture(
@@ -129,7 +139,12 @@ class Predictor:
                 nearest_label=self._shown[self._examples.labels[row]] if nearest else None,
                 review=reviews[place],
             )
-            yield Answer(prediction, picture.pixels, nearest, likeliest)
+            found_map = None
+            if maps:
+                found_map = place_map(
+                    self._encoder, self._head, picture.pixels_or_error(), features[place], likeliest
+                )
+            yield Answer(prediction, picture.pixels, nearest, likeliest, probabilities, found_map)
 
     @functools.cached_property
     def _example_rows(self) -> tuple[np.ndarray, np.ndarray]:
@@ -142,27 +157,3 @@ class Predictor:
             return [None] * len(features)
         example_rows, squares = self._example_rows
         return np.argmin(squares - 2 * self._head.rows(features) @ example_rows.T, axis=1).tolist()
-
-
-def evidence(encoder: Encoder, head: Head, pixels: np.ndarray, class_number: int) -> np.ndarray:
-    """For each place of a framed picture, `[rows, columns]`, how far it favours a class over the others.
-
-    The head scores each place's own features (class activation maps, Zhou et al., 2016). If the backbone
-    keeps no places, it is what the class loses when the place is covered (Zeiler and Fergus, 2014).
-    """
-
-    def leads(features: np.ndarray) -> np.ndarray:
-        logits = np.log(head.decide(features, 0.0).probabilities.clip(1e-30))
-        return logits[:, class_number] - logits.mean(axis=1)
-
-    local = encoder.local_features(pixels)
-    if local is not None:
-        return leads(local.reshape(-1, local.shape[2])).reshape(local.shape[:2])
-    tops, lefts = (np.linspace(0, side, COVERED_GRID + 1).astype(int) for side in pixels.shape[:2])
-    copies = [pixels]
-    for row, column in np.ndindex(COVERED_GRID, COVERED_GRID):
-        covered = pixels.copy()
-        covered[tops[row] : tops[row + 1], lefts[column] : lefts[column + 1]] = pixels.mean(axis=(0, 1))
-        copies.append(covered)
-    found = leads(encoder.embed(np.stack(copies)))
-    return (found[0] - found[1:]).reshape(COVERED_GRID, COVERED_GRID)

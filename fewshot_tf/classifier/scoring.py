@@ -20,7 +20,7 @@ from fewshot_tf.classifier.head.accuracy import (
     wilson_interval,
 )
 from fewshot_tf.classifier.head.alarms import inspection_figures
-from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision, Head, OneClassHead
 from fewshot_tf.classifier.head.review import Sample
 from fewshot_tf.classifier.prediction import Answer
 from pipelines.errors import some_of
@@ -34,6 +34,7 @@ class Scorable(Protocol):
     """What scoring needs of a `Classifier`."""
 
     encoder: Encoder
+    head: Head
     example_set: ExampleSet
 
     @property
@@ -64,6 +65,10 @@ class Scores(NamedTuple):
     """The names of those that are left out because they are near copies of an example, or of its group."""
     left_out: list[str]
     """Sentences on the pictures that have no entry."""
+    good_class: int | None = None
+    """It is set for an inspection that has learnt kinds of defect."""
+    good_odds: np.ndarray | None = None
+    """For such an inspection, how many times as likely good is as the likeliest kind of defect."""
 
     @property
     def is_one_class(self) -> bool:
@@ -72,15 +77,21 @@ class Scores(NamedTuple):
     def summary(self) -> dict[str, Any] | None:
         """The accuracies, or for one class the defects caught. It is None if no picture counts."""
         belongs = self.truth != STRANGER
+        kinds = np.array([labelled.label for labelled in self.pictures], object)
         if self.is_one_class and self.pictures:
-            kinds = np.array([labelled.label for labelled in self.pictures], object)
             return inspection_figures(kinds, belongs, self.familiarities, self.known, self.groups)
         if not belongs.any():
             return None
         figures = accuracy_figures(
             self.truth[belongs], self.predicted[belongs], self.classes, self.groups[belongs]
         )
-        return {**figures, "pictures": int(belongs.sum())}
+        alarms = {}
+        if self.good_odds is not None:
+            passed = self.known & (self.predicted == self.good_class)
+            alarms = inspection_figures(
+                kinds, self.truth == self.good_class, self.good_odds, passed, self.groups
+            )
+        return {**alarms, **figures, "pictures": int(belongs.sum())}
 
     def details(self) -> dict[str, Any]:
         """The figures of each class, the confusion matrix, the calibration, and the shares called unknown."""
@@ -133,7 +144,7 @@ def score_pictures(
     sorted_tests = sort_out_tests(tests, classifier.example_set, classifier.encoder.framing)
     pictures = sorted_tests.new
     truths = [class_numbers.get(test.label, STRANGER) for test in pictures]
-    likeliest, predictions = [], []
+    likeliest, predictions, probabilities = [], [], []
     answers = classifier.answers((test.picture for test in pictures), strictness)
     with progress_bar("Testing", len(pictures), "picture") as bar:
         for answer in answers:
@@ -141,8 +152,9 @@ def score_pictures(
                 raise UnreadablePicture(answer.prediction.path, answer.prediction.error)
             likeliest.append(answer.likeliest)
             predictions.append(answer.prediction)
+            probabilities.append(answer.probabilities)
             bar.update()
-    return Scores(
+    scores = Scores(
         classes,
         pictures,
         groups=sorted_tests.groups,
@@ -155,6 +167,12 @@ def score_pictures(
         repeats=sorted_tests.repeats,
         left_out=_left_out(sorted_tests.unreadable, sorted_tests.learnt + sorted_tests.repeats),
     )
+    if isinstance(classifier.head, OneClassHead) and len(classes) > 1 and pictures:
+        good_class = int(classifier.head.good_class[0])
+        chances = np.array(probabilities, float)
+        good_odds = chances[:, good_class] / np.delete(chances, good_class, axis=1).max(axis=1).clip(1e-30)
+        return scores._replace(good_class=good_class, good_odds=good_odds)
+    return scores
 
 
 def _left_out(unreadable: list[str], copies: list[str]) -> list[str]:

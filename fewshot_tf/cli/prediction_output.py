@@ -30,16 +30,20 @@ JSON_FIELDS = (
 
 
 @contextmanager
-def table(paths: Sequence[str], classes: Sequence[str], has_review: bool) -> Iterator[Write]:
+def table(paths: Sequence[str], classes: Sequence[str], has_review: bool, has_maps: bool) -> Iterator[Write]:
     """The columns' widths are known beforehand, so each row is printed when it is ready."""
     path_width = _width(["path", *paths])
     label_width = _width([UNKNOWN, *classes])
     rivals_width = min(RUNNERS_UP_IN_TABLE * (label_width + len(" 50%, ")), WIDEST_COLUMN)
 
-    def print_row(path: str, label: str, confidence: str, review: str, rivals: str, nearest: str) -> None:
+    def print_row(
+        path: str, label: str, confidence: str, review: str, place: str, rivals: str, nearest: str
+    ) -> None:
         cells = [path.ljust(path_width), label.ljust(label_width), confidence.rjust(len("confidence"))]
         if has_review:
             cells.append(review.ljust(len("review")))
+        if has_maps:
+            cells.append(place)
         cells += [rivals.ljust(rivals_width), nearest]
         _print(printable("  ".join(cells)).rstrip() + "\n")
 
@@ -51,11 +55,11 @@ def table(paths: Sequence[str], classes: Sequence[str], has_review: bool) -> Ite
         runners_up = prediction.runners_up[:RUNNERS_UP_IN_TABLE]
         rivals = ", ".join(f"{name} {probability:.0%}" for name, probability in runners_up)
         review = "yes" if prediction.review else "no"
-        print_row(
-            prediction.path, prediction.label, confidence, review, rivals, prediction.nearest_example or ""
-        )
+        place = f"{prediction.x:.2f}  {prediction.y:.2f}" if has_maps else ""
+        nearest = prediction.nearest_example or ""
+        print_row(prediction.path, prediction.label, confidence, review, place, rivals, nearest)
 
-    print_row("path", "label", "confidence", "review", "runners-up", "nearest example")
+    print_row("path", "label", "confidence", "review", "x     y   ", "runners-up", "nearest example")
     yield write
 
 

@@ -16,6 +16,8 @@ def accuracy_text(figures: Figures, style: str) -> str:
         f"Accuracy: {_share(figures, 'accuracy', 'interval')}, on {figures['pictures']:,} pictures",
         f"Balanced accuracy: {_share(figures, 'balanced_accuracy', 'balanced_interval')}",
     ]
+    if "auroc" in figures:  # an inspection that has learnt kinds of defect
+        lines = [*alarm_lines(figures), *lines]
     for key, whose in {"own": "its", "others": "other"}.items():
         unknown = figures["called_unknown"][key]
         if unknown:

@@ -155,6 +155,7 @@ def make_network(source: BackboneSource, like: Network | None = None) -> Network
         grid=source.grid,
         crop=source.crop,
         patches=source.patches,
+        patch_layers=source.patch_layers,
         name="backbone",
     )
     _build(network)

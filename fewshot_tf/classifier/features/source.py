@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewshot_tf.backbones import BACKBONES, PRETRAINED
-from fewshot_tf.backbones.pretrained.architecture import reads_text
+from fewshot_tf.backbones.pretrained.architecture import Architecture, reads_text
 from fewshot_tf.backbones.pretrained.hub import (
     HUB_ID,
     Checkpoint,
@@ -37,6 +37,8 @@ MOST_TILES = 16
 MOST_ACROSS = 4
 # Pictures that are this many times as long as wide are read in a row of tiles.
 LONG = 2.0
+# Each takes about 1.5 kB, in memory and in the saved classifier.
+MOST_PATCHES_OF_EXAMPLES = 256_000
 Place = str | os.PathLike[str]
 
 
@@ -62,6 +64,9 @@ class BackboneSource(NamedTuple):
     typical_size: tuple[float, float] = (0, 0)
     """The pictures' rows and columns."""
     tones: Tones = UNMEASURED
+    is_size_given: bool = False
+    patch_layers: tuple[int, ...] = ()
+    """As for `LayerStatistics`."""
 
     @property
     def name(self) -> str:
@@ -101,6 +106,43 @@ class BackboneSource(NamedTuple):
     def without(self, name: str) -> "BackboneSource":
         return self._replace(towers=tuple(tower for tower in self.towers if tower.name != name))
 
+    @property
+    def patch_tower(self) -> Tower | None:
+        """The narrowest transformer, whose patches `LayerStatistics` gives."""
+        transformers = [tower for tower in self.towers if tower.checkpoint and tower.checkpoint.config]
+        return min(transformers, key=lambda tower: _architecture(tower).width, default=None)
+
+    def for_inspection(self, examples: int, try_tiles: bool) -> "BackboneSource":
+        """With patches, in as much detail as the pictures have and as so many examples can be kept in."""
+        tower = self.patch_tower
+        tiled = (try_tiles and self.finer()) or self
+        if tower is None:
+            return tiled
+        choices = [tiled, self]
+        usual_size = _architecture(tower).usual_size
+        tile_side = max(side / count for side, count in zip(self.typical_size, self.grid, strict=True))
+        # DINOv2 was trained at several sizes, so it reads a larger picture well.
+        if _architecture(tower).family == "dinov2" and not self.is_size_given and tile_side > usual_size:
+            choices = [self._with_size(tower, round(usual_size * zoom)) for zoom in (2, 1.5, 1)]
+            if try_tiles and min(self.typical_size) >= 6 * usual_size:
+                choices.insert(0, choices[0].with_tiles(2))
+        # From half of the depth to five sixths. Earlier layers see little, and the last forget places.
+        depth = _architecture(tower).depth
+        layers = tuple(range(math.ceil(depth / 2), math.ceil(depth * 5 / 6) + 1))
+        for choice in choices:
+            if examples * choice._patches_a_picture() <= MOST_PATCHES_OF_EXAMPLES:
+                return choice._replace(patches=True, patch_layers=layers)
+        return tiled
+
+    def _with_size(self, resized: Tower, size: int) -> "BackboneSource":
+        towers = [tower._replace(size=size) if tower is resized else tower for tower in self.towers]
+        return self._replace(towers=tuple(towers))
+
+    def _patches_a_picture(self) -> int:
+        assert self.patch_tower
+        side = self.patch_tower.size // _architecture(self.patch_tower).patch
+        return side**2 * self.grid[0] * self.grid[1]
+
     def with_tiles(self, across: int) -> "BackboneSource":
         """With so many tiles along the short side, and as many along the other as keeps them near square."""
         rows, columns = self.typical_size
@@ -133,7 +175,7 @@ def choose_source(
     size = size and checked_setting("size", size)
     crop = None if crop is None else checked_setting("crop", crop)
     towers = _towers(os.fspath(backbone), Path(init).expanduser() if init else None, size)
-    source = BackboneSource(towers, crop=crop, typical_size=_typical_size(pictures))
+    source = BackboneSource(towers, crop=crop, typical_size=_typical_size(pictures), is_size_given=bool(size))
     source = source._replace(precision=_resolved(precision, source))
     source = source._replace(tones=measure_tones(picture.content for picture in pictures))
     if source.lone_run and (size, crop, tiles) != (None, None, None):
@@ -154,6 +196,11 @@ def _resolved(precision: str, source: BackboneSource) -> str:
             "kind. Drop `precision`."
         )
     return precision
+
+
+def _architecture(tower: Tower) -> Architecture:
+    assert tower.checkpoint
+    return tower.checkpoint.architecture
 
 
 def _towers(given: str, init: Path | None, size: int | None) -> tuple[Tower, ...]:

@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 from fewshot_tf.classifier.data.examples import ExampleSet
 from fewshot_tf.classifier.data.labels import shown_labels
 from fewshot_tf.classifier.features.layout import FeatureLayout, RunAdapter
-from fewshot_tf.classifier.head.heads import AUTO, Head, HeadChoice, NamesHead
+from fewshot_tf.classifier.head.good_class import leading_class
+from fewshot_tf.classifier.head.heads import AUTO, PENALTIES, Head, HeadChoice, NamesHead
 from fewshot_tf.classifier.head.linear import LinearFit, NameVectors, fit_linear
 from fewshot_tf.classifier.head.one_class import fit_one_class
 from fewshot_tf.classifier.head.options import FitOptions
@@ -29,8 +30,11 @@ def fit_head(examples: ExampleSet, layout: FeatureLayout, options: FitOptions) -
     with threadpool_limits(None if len(examples) > MOST_IN_FLOAT64 else 1):
         if len(examples.classes) < len(classes):
             return _fit_to_names(examples, layout, options)
-        if len(classes) == 1:
-            return _fit_to_one_class(examples, layout)
+        # Only the encoder of an inspection gives patches.
+        is_inspection = len(classes) == 1 or (layout.patch_count and options.head not in list(PENALTIES))
+        good_class = leading_class(examples.labels) if is_inspection else None
+        if good_class is not None:
+            return _fit_to_good_class(examples, layout, good_class)
         names = _name_vectors(options, layout, classes)
         fit = _fit_to_classes(examples, layout, options, names)
     return fit.head, linear_report(fit, examples, layout, shown_labels(classes), names is not None)
@@ -59,12 +63,21 @@ def _fit_to_classes(
     return fit._replace(head=dataclasses.replace(fit.head, adapter=adapter))
 
 
-def _fit_to_one_class(examples: ExampleSet, layout: FeatureLayout) -> tuple[Head, FitReport]:
+def _fit_to_good_class(
+    examples: ExampleSet, layout: FeatureLayout, good_class: str
+) -> tuple[Head, FitReport]:
     features, adapter = _adapted(examples, layout)
-    head = dataclasses.replace(fit_one_class(features, layout, examples.groups), adapter=adapter)
-    label = shown_labels(examples.classes)[0]
+    good_number = examples.classes.index(good_class)
+    head = fit_one_class(features, examples.label_numbers(), good_number, layout, examples.groups)
+    head = dataclasses.replace(head, adapter=adapter)
+    label = shown_labels(examples.classes)[good_number]
     warnings = [f"There is one class, '{label}', so pictures unlike its examples are called unknown."]
-    if len(examples) < ENOUGH_OF_ONE_CLASS:
+    if head.class_count > 1:
+        warnings = [
+            f"Most examples are '{label}', so this is an inspection: a picture that differs from those gets "
+            "the likeliest other class. For ordinary classes, fit with `head=ridge`."
+        ]
+    if len(head.example_rows) < ENOUGH_OF_ONE_CLASS:
         warnings.append(
             f"With under {ENOUGH_OF_ONE_CLASS} examples, the rate of false alarms is only a rough guide."
         )

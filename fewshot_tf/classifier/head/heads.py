@@ -31,10 +31,14 @@ PENALTIES = {
 HEAD_NAMES = (AUTO, *PENALTIES)
 LEAST_TO_ESTIMATE = 10
 
-PATCHES_AT_ONCE = 2048
+CENTRES_AT_ONCE = 2048
 WORST_PATCHES_SHARE = 0.01
 # A typical example of a lone class has the sigmoid of this as its familiarity.
 TYPICAL_LOGIT = 1.0
+KNOWN_DEFECT_WEIGHT = 4.0
+# Neither is calibrated: they only spread an inspection's confidences over their range.
+CONFIDENCE_SHARPNESS = 4.0
+KIND_SHARPNESS = 5.0
 
 Array = Any
 """A NumPy array or a tensor."""
@@ -203,53 +207,141 @@ class NamesHead(Head):
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class OneClassHead(Head):
-    """One class, such as good parts, to which everything else is unknown.
+    """An inspection: one class of good pictures, from which anything else differs.
 
-    A picture is judged twice: by its distance to the nearest example, and by how far its worst patches lie
-    from any example's (Roth et al., 2022; Damm et al., 2025). The stranger of the two counts.
+    A picture is judged twice: by its distance to the nearest good example, and by how far its worst patches
+    lie from good patches (Roth et al., 2022; Damm et al., 2025). The stranger of the two counts.
+
+    Without examples of defects, a strange picture is unknown. With them, a patch that differs in the way of
+    a known defect counts for more, and a strange picture gets the likeliest kind of defect.
     """
 
     kind = "one class"
     example_rows: np.ndarray
-    patches: np.ndarray
-    """A sample of the examples' patches, `[count, width]`. It is empty if the backbone gives none."""
-    typical: np.ndarray
+    """Those of the good examples."""
+    typical: np.ndarray = dataclasses.field(default_factory=_no_values)
     """The median and the deviation of each kind of log distance over held-out examples, `[2, kinds]`."""
+    whitening: np.ndarray = dataclasses.field(default_factory=_no_values)
+    """`[width, width]`. It shrinks the directions in which good patches vary. Without patches it is empty."""
+    patch_centres: np.ndarray = dataclasses.field(default_factory=_no_values)
+    """The means of clusters of whitened good patches, `[centres, width]`."""
+    good_class: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1, int))
+    """Its number, as the only entry."""
+    defect_classes: np.ndarray = dataclasses.field(default_factory=_no_values)
+    """The class of each example of a defect."""
+    defect_rows: np.ndarray = dataclasses.field(default_factory=_no_values)
+    defect_directions: np.ndarray = dataclasses.field(default_factory=_no_values)
+    """How each of them differs from good patches, `[width, defects]`, at unit length."""
 
     @property
     def class_count(self) -> int:
-        return 1
+        return 1 + len(np.unique(self.defect_classes))
 
-    def log_distances(self, features: Array, xp: ModuleType = np) -> Array:
-        """The logarithms of the squared distances, `[count, kinds]`."""
-        rows = self._standardised(features)
-        to_examples = _squared_lengths(self.example_rows, np) - 2 * (rows @ self.example_rows.T)
-        distances = [xp.min(to_examples, axis=1) + _squared_lengths(rows, xp)]
-        if len(self.patches):
-            patch_distances = self.patch_distances(features, xp)
-            worst_count = max(1, round(WORST_PATCHES_SHARE * patch_distances.shape[1]))
-            distances.append(xp.mean(xp.sort(patch_distances, axis=1)[:, -worst_count:], axis=1))
-        return xp.log(xp.maximum(xp.stack(distances, axis=1), np.float32(1e-4)))
+    @property
+    def has_patches(self) -> bool:
+        return bool(self.patch_centres.size)
 
-    def patch_distances(self, features: Array, xp: ModuleType = np) -> Array:
-        """From each patch of each picture to the examples' nearest patch, `[count, patches]`."""
+    @property
+    def usual_worst_distance(self) -> float:
+        """That of the worst patches of a typical good picture."""
+        return float(np.exp(self.typical[0, 1]))
+
+    def decide(self, features: Array, strictness: float, xp: ModuleType = np) -> Decision:
+        """`strictness` is the share of good pictures that are not called good."""
+        features = self._adapted(features, xp)
+        differences = self.patch_differences(features, xp) if self.has_patches else None
+        log_distances = self._log_distances(features, differences, xp)
+        familiarities = self.familiarities_of(log_distances, xp)
+        # Where everything is known or nothing is, the line between good and bad stays at its usual place.
+        line = np.clip(
+            self.threshold(strictness if 0 < strictness < 1 else DEFAULT_STRICTNESS), 1e-6, 1 - 1e-6
+        )
+        line_logit = np.float32(np.log(line / (1 - line)))
+        good_logits = CONFIDENCE_SHARPNESS * (self._logits_of(log_distances, xp) - line_logit)
+        confidences = _sigmoid(good_logits, xp)
+        probabilities = familiarities[:, None] * 0 + 1
+        threshold = np.float32(self.threshold(strictness))
+        if len(self.defect_classes):
+            probabilities = self._probabilities(good_logits, differences, xp)
+            # A defect is no stranger, so only a picture that is unlike every example as a whole is unknown.
+            rows = np.concatenate([self.example_rows, self.defect_rows])
+            familiarities = self.familiarities_of(self._log_distance_to(rows, features, xp)[:, None], xp)
+            confidences = xp.where(familiarities >= threshold, xp.max(probabilities, axis=1), confidences)
+        return Decision(
+            probabilities=probabilities,
+            likeliest=xp.argmax(probabilities, axis=1),
+            confidences=confidences,
+            familiarities=familiarities,
+            known=familiarities >= threshold,
+        )
+
+    def log_distances(self, features: np.ndarray) -> np.ndarray:
+        """The logarithms of the squared distances of the whole and of the worst patches, `[count, kinds]`."""
+        return self._log_distances(
+            features, self.patch_differences(features) if self.has_patches else None, np
+        )
+
+    def patch_distances(self, features: np.ndarray) -> np.ndarray:
+        """How strange each patch of each picture is, `[count, patches]`."""
+        return self._weighted_lengths(self.patch_differences(features), np)
+
+    def patch_differences(self, features: Array, xp: ModuleType = np) -> Array:
+        """Each whitened patch less the nearest centre of good ones, `[count, patches, width]`."""
         columns = features[:, len(self.mean) :]
-        width = self.patches.shape[1]
-        patches = xp.reshape(columns, [-1, width])
-        nearest = np.float32(-1)
-        for first in range(0, len(self.patches), PATCHES_AT_ONCE):
-            cosines = patches @ self.patches[first : first + PATCHES_AT_ONCE].T
-            nearest = xp.maximum(nearest, xp.max(cosines, axis=1))
-        return 1 - xp.reshape(nearest, [-1, columns.shape[1] // width])
+        width = len(self.whitening)
+        patches = xp.reshape(columns, [-1, width]) @ self.whitening
+        least_distances, differences = None, None
+        for first in range(0, len(self.patch_centres), CENTRES_AT_ONCE):
+            centres = self.patch_centres[first : first + CENTRES_AT_ONCE]
+            closeness = patches @ centres.T - _squared_lengths(centres, np) / 2
+            found = patches - xp.take(centres, xp.argmax(closeness, axis=1), axis=0)
+            distances = _squared_lengths(found, xp)[:, None]
+            if differences is not None:
+                found = xp.where(distances < least_distances, found, differences)
+                distances = xp.minimum(distances, least_distances)
+            least_distances, differences = distances, found
+        return xp.reshape(differences, [-1, columns.shape[1] // width, width])
 
     def familiarities_of(self, log_distances: Array, xp: ModuleType = np) -> Array:
-        medians, deviations = self.typical
-        strangeness = xp.max((log_distances - medians) / deviations, axis=1)
-        return _sigmoid(TYPICAL_LOGIT - strangeness / 2, xp)
+        return _sigmoid(self._logits_of(log_distances, xp), xp)
 
-    def _judge(self, features: Array, xp: ModuleType) -> tuple[Array, Array]:
-        familiarities = self.familiarities_of(self.log_distances(features, xp), xp)
-        return familiarities[:, None] * 0 + 1, familiarities
+    def _logits_of(self, log_distances: Array, xp: ModuleType) -> Array:
+        medians, deviations = self.typical[:, : log_distances.shape[1]]
+        strangeness = xp.max((log_distances - medians) / deviations, axis=1)
+        return TYPICAL_LOGIT - strangeness / 2
+
+    def _log_distances(self, features: Array, differences: Array | None, xp: ModuleType) -> Array:
+        logs = [self._log_distance_to(self.example_rows, features, xp)]
+        if differences is not None:
+            distances = xp.sort(self._weighted_lengths(differences, xp), axis=1)
+            worst_count = max(1, round(WORST_PATCHES_SHARE * distances.shape[1]))
+            logs.append(_bounded_log(xp.mean(distances[:, -worst_count:], axis=1), xp))
+        return xp.stack(logs, axis=1)
+
+    def _log_distance_to(self, example_rows: np.ndarray, features: Array, xp: ModuleType) -> Array:
+        rows = self._standardised(features)
+        to_examples = _squared_lengths(example_rows, np) - 2 * (rows @ example_rows.T)
+        return _bounded_log(xp.min(to_examples, axis=1) + _squared_lengths(rows, xp), xp)
+
+    def _weighted_lengths(self, differences: Array, xp: ModuleType) -> Array:
+        """Squared lengths, in which the part along the best-fitting known defect counts for more."""
+        lengths = xp.sum(differences * differences, axis=2)
+        if not self.defect_directions.size:
+            return lengths
+        along_defect = xp.maximum(xp.max(differences @ self.defect_directions, axis=2), ZERO)
+        return lengths + KNOWN_DEFECT_WEIGHT * along_defect * along_defect
+
+    def _probabilities(self, good_logits: Array, differences: Array, xp: ModuleType) -> Array:
+        """The likeliest kind of defect has the logit 0, so "good" wins exactly where its own is positive."""
+        by_example = _bounded_log(xp.max(differences @ self.defect_directions, axis=1), xp)
+        by_example = KIND_SHARPNESS * (by_example - xp.max(by_example, axis=1, keepdims=True))
+        logits = []
+        for number in range(self.class_count):
+            examples = np.flatnonzero(self.defect_classes == number)
+            logits.append(
+                xp.max(xp.take(by_example, examples, axis=1), axis=1) if len(examples) else good_logits
+            )
+        return _softmax(xp.stack(logits, axis=1), xp)
 
 
 HEAD_KINDS: dict[str, type[Head]] = {head.kind: head for head in (LinearHead, NamesHead, OneClassHead)}
@@ -280,6 +372,10 @@ def strictness_of(unknown: float | str) -> float:
 def _softmax(logits: Array, xp: ModuleType) -> Array:
     odds = xp.exp(logits - xp.max(logits, axis=1, keepdims=True))
     return odds / xp.sum(odds, axis=1, keepdims=True)
+
+
+def _bounded_log(values: Array, xp: ModuleType) -> Array:
+    return xp.log(xp.maximum(values, np.float32(1e-4)))
 
 
 def _sigmoid(logits: Array, xp: ModuleType) -> Array:

@@ -4,7 +4,11 @@ import base64
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from PIL import Image
+
 from fewshot_tf.classifier import Answer, ExamplePicture, Prediction, thumbnail
+from fewshot_tf.reports.classifier.map_pictures import with_map
 from pipelines.outputs import output_file
 
 
@@ -13,13 +17,16 @@ class Card(NamedTuple):
 
     prediction: Prediction
     picture: bytes
-    """A small JPEG."""
+    """A small JPEG, under its map if the answer has one."""
     nearest: ExamplePicture | None
 
     @classmethod
     def of(cls, answer: Answer) -> "Card":
         assert answer.pixels is not None
-        return cls(answer.prediction, thumbnail(answer.pixels), answer.nearest)
+        pixels = answer.pixels
+        if answer.place_map:
+            pixels = np.asarray(with_map(Image.fromarray(pixels), answer.place_map))
+        return cls(answer.prediction, thumbnail(pixels), answer.nearest)
 
 
 def write_page(path: Path, kind: str, template: str, /, **values: Any) -> None:
