@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -20,27 +21,42 @@ class PixelGraph:
     def __init__(self, model: FewShotModel, finish: Callable[[tf.Tensor], Outputs]) -> None:
         self.shape = (1, *input_shape(model.framing), 3)
         self.output_names: list[str] = []
-
-        def answer(pixels: tf.Tensor) -> Outputs:
-            framed = _framed(tf.cast(pixels, tf.float32), model.framing)
-            outputs = finish(model.embed(framed))
-            self.output_names = list(outputs)
-            return outputs
-
-        self.function = traced(answer, [tf.TensorSpec(self.shape, tf.uint8, INPUT)])
+        self._model = model
+        self._finish = finish
+        self._pixels = tf.TensorSpec(self.shape, tf.uint8, INPUT)
+        self.function = traced(self._answer, [self._pixels])
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
         outputs = self.function(tf.constant(pixels))
         return [outputs[name].numpy() for name in self.output_names]
 
-    def frozen(self) -> tf.compat.v1.GraphDef:
-        """With the weights as constants, and a node of each output's name."""
-        function = convert_variables_to_constants_v2(self.function)
+    def frozen(self) -> tuple[tf.compat.v1.GraphDef, dict[str, keras.Variable]]:
+        """The graph, with a node of each output's name; and the weight matrices by their nodes' names.
+
+        Other weights become constants. The matrices, which are most of a transformer, are further inputs,
+        since a converter copies the whole graph many times over.
+        """
+        variables = [variable for variable in self._model.weights if len(variable.shape) == 2]
+        matrices = {f"matrix_{number}": variable for number, variable in enumerate(variables)}
+
+        def answer(pixels: tf.Tensor, *values: tf.Tensor) -> list[tf.Tensor]:
+            with keras.StatelessScope(list(zip(variables, values, strict=True))):
+                return list(self._answer(pixels).values())
+
+        inputs = [tf.TensorSpec(matrix.shape, matrix.dtype, name) for name, matrix in matrices.items()]
+        function = convert_variables_to_constants_v2(traced(answer, [self._pixels, *inputs]))
         graph = function.graph.as_graph_def()
-        for name, output in zip(sorted(self.output_names), function.outputs, strict=True):
+        for name, output in zip(self.output_names, function.outputs, strict=True):
             node = graph.node.add(name=name, op="Identity", input=[output.name])
             node.attr["T"].type = output.dtype.as_datatype_enum
-        return graph
+        used = {name for node in graph.node for name in node.input}
+        return graph, {name: matrix for name, matrix in matrices.items() if name in used}
+
+    def _answer(self, pixels: tf.Tensor) -> Outputs:
+        framed = _framed(tf.cast(pixels, tf.float32), self._model.framing)
+        outputs = self._finish(self._model.embed(framed))
+        self.output_names = list(outputs)
+        return outputs
 
 
 def input_shape(framing: Framing) -> tuple[int, int]:
