@@ -1,7 +1,7 @@
 """python classify_litert.py model.tflite PHOTO...   It needs: pip install ai-edge-litert pillow
 
 For each photo it prints the path, the label, the likeliest class and that class's probability.
-Keep read_photo.py beside it.
+Keep photos_and_answers.py beside it.
 """
 
 import json
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
-from read_photo import read_photo
+from photos_and_answers import answer_columns, read_photo
 
 model, *photos = sys.argv[1:]
 about = json.loads(Path(f"{model}.json").read_bytes())
@@ -21,7 +21,4 @@ for path in photos:
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], pixels)
     interpreter.invoke()
     outputs = [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
-    probabilities = outputs[0][0]
-    likeliest = about["classes"][probabilities.argmax()]
-    is_unknown = about["unknown"] and outputs[1][0] < about["unknown"]["below"]
-    print(path, "unknown" if is_unknown else likeliest, likeliest, f"{probabilities.max():.4f}", sep="\t")
+    print(path, *answer_columns(outputs, about), sep="\t")

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from fewshot_tf.exporting.exportable import Exportable
+from fewshot_tf.exporting.memory import return_free_memory
 from pipelines.errors import UserError
 from pipelines.outputs import output_file
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 CONVERTED, DESCRIPTION = "exported model", "description of an exported model"
 DESCRIPTION_FORMAT = 1
 LIBRARIES = {"litert": ["ai_edge_litert"], "onnx": ["onnx", "onnxruntime", "tf2onnx"]}
-EXAMPLES_TRIED, PATTERNS_TRIED = 6, 2
+PATTERNS_TRIED = 2
 # How far the file's outputs may be from the model's, in the mean over those pictures. See `_gap`.
 FLOAT_TOLERANCE, INT8_TOLERANCE = 0.002, 0.2
 
@@ -45,16 +46,18 @@ def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = F
     module = importlib.import_module(f"fewshot_tf.exporting.{runtime}_format")
     graph = PixelGraph(source.model, source.picture_outputs)
     pictures = _trial_pictures(source, graph.shape)
+    expected = graph.answers(pictures)
     try:
         content = module.converted(graph, int8)
+        return_free_memory()
         run = module.runner(content)
-        answers = [run(pixels) for pixels in pictures]
+        answers = [run(pixels[None]) for pixels in pictures]
     except Exception as error:  # each converter and runtime has kinds of its own
         raise UserError(
             f"This model cannot be converted to {runtime} with built-in ops ({_summary(error)}). "
             "Nothing was written. Try another `format`, or another backbone."
         ) from error
-    gap = np.mean([_gap(found, graph(pixels)) for found, pixels in zip(answers, pictures, strict=True)])
+    gap = _gap(answers, list(expected.values()))
     if not gap <= (INT8_TOLERANCE if int8 else FLOAT_TOLERANCE):
         remedy = "Drop `quantize`" if int8 else "Try another `format`"
         raise UserError(
@@ -74,7 +77,7 @@ def write_converted(source: Exportable, file: Path, runtime: str, int8: bool = F
         binary.write(content)
         text.write(json.dumps(description, indent=2, ensure_ascii=False) + "\n")
         text.flush()  # so that a full disk shows before either file is replaced
-    return float(gap)
+    return gap
 
 
 def _interface(source: Exportable, graph: "PixelGraph") -> dict[str, Any]:
@@ -89,24 +92,29 @@ def _interface(source: Exportable, graph: "PixelGraph") -> dict[str, Any]:
     }
 
 
-def _trial_pictures(source: Exportable, shape: tuple[int, ...]) -> list[np.ndarray]:
+def _trial_pictures(source: Exportable, shape: tuple[int, ...]) -> np.ndarray:
     """Some of a classifier's examples, from their thumbnails; and for any model, patterns of colour."""
-    thumbnails = source.thumbnails
-    rng = np.random.default_rng(0)
-    chosen = [thumbnails[place] for place in rng.permutation(len(thumbnails))[:EXAMPLES_TRIED]]
-    pictures = [Image.open(io.BytesIO(thumbnail)).convert("RGB") for thumbnail in chosen]
-    patterns = rng.integers(256, size=(PATTERNS_TRIED, 6, 7, 3), dtype=np.uint8)
+    pictures = [Image.open(io.BytesIO(thumbnail)).convert("RGB") for thumbnail in source.thumbnails]
+    patterns = np.random.default_rng(0).integers(256, size=(PATTERNS_TRIED, 6, 7, 3), dtype=np.uint8)
     pictures += [Image.fromarray(pattern) for pattern in patterns]
-    return [np.asarray(picture.resize((shape[2], shape[1])))[None] for picture in pictures]
+    return np.stack([np.asarray(picture.resize((shape[2], shape[1]))) for picture in pictures])
 
 
-def _gap(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
-    """The worst output's distance, as a share of its length, or of 1 if that is more."""
+def _gap(answers: list[list[np.ndarray]], expected: list[np.ndarray]) -> float:
+    """A picture's gap is its worst output's distance, as a share of that output's length, or of 1 if more.
+
+    This is the mean over the pictures. `answers` has each picture's outputs, and `expected` each output's
+    rows. An output of true or false is left out, since a close call may fall either way.
+    """
     gaps = [
-        np.linalg.norm(output - right) / np.linalg.norm(right).clip(1)
-        for output, right in zip(found, expected, strict=True)
+        [
+            np.linalg.norm(output - rows[place]) / np.linalg.norm(rows[place]).clip(1)
+            for output, rows in zip(outputs, expected, strict=True)
+            if rows.dtype != bool
+        ]
+        for place, outputs in enumerate(answers)
     ]
-    return float(np.max(gaps))
+    return float(np.max(gaps, axis=1).mean())
 
 
 def _summary(error: Exception) -> str:

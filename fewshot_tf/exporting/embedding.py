@@ -1,6 +1,5 @@
 """Encoded pictures to features: the part of the graph that every signature shares."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -16,17 +15,14 @@ Embed = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 """From encoded pictures `[count]`, and what an error calls each, to features `[count, dim]`."""
 
 
-def file_embedder(model: FewShotModel, for_head: bool = False, precision: str = "float32") -> Embed:
+def file_embedder(model: FewShotModel, for_head: bool = False) -> Embed:
     """It is traced once, however many signatures call it.
 
     Args:
         for_head: give `model.encode`'s rows, which its head reads, and not `model.embed`'s vectors.
-        precision: any other than float32 needs a backbone of `LayerStatistics`.
     """
-    rows_of: Callable[[tf.Tensor], tf.Tensor]
-    rows_of, dim = (model.encode, model.encoded_dim) if for_head else (model.embed, model.dim)
-    if precision != "float32":
-        rows_of = functools.partial(model.backbone.rows, precision=precision)
+    rows_of = model.encode if for_head else model.embed
+    dim = model.encoded_dim if for_head else model.dim
     # A request goes through the backbone in parts, so that its size does not set the server's memory.
     part = max(1, PIXELS_AT_ONCE // math.prod(model.framing.shape))
     decode = picture_decoder(model.framing)

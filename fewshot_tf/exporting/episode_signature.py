@@ -6,6 +6,7 @@ Axis 0 is the task, so a server that batches requests never mixes two clients' e
 import tensorflow as tf
 
 from fewshot_tf.exporting.embedding import Embed, file_embedder, places_in
+from fewshot_tf.exporting.episode_rules import NEEDS_QUERY, NEEDS_SUPPORT, NO_PICTURE, UNEQUAL_SHAPES
 from fewshot_tf.exporting.padding import server_padding
 from fewshot_tf.methods.model import FewShotModel
 from pipelines.episode import Episode
@@ -13,7 +14,6 @@ from pipelines.episode import Episode
 EPISODE_INPUTS = [
     tf.TensorSpec([None, None], tf.string, name) for name in ("support", "support_labels", "queries")
 ]
-NEEDS_SUPPORT = "Every task needs at least one labelled support picture."
 
 
 def classify_episodes(
@@ -96,16 +96,13 @@ def _checks(
     shapes = ["support", tf.shape(support), "support_labels", tf.shape(labels), "queries", tf.shape(queries)]
     same_shape = tf.Assert(
         tf.reduce_all(tf.shape(support) == tf.shape(labels)) & (tf.shape(support)[0] == tf.shape(queries)[0]),
-        [
-            "Send one label for each support picture, and as many tasks of queries as of support. Got:",
-            *shapes,
-        ],
+        [UNEQUAL_SHAPES, *shapes],
     )
     with tf.control_dependencies([same_shape]):
         has_picture, has_query = (tf.identity(part) != "" for part in (support, queries))
     rules = {
         NEEDS_SUPPORT: tf.reduce_any(has_picture, axis=1),
-        "Send at least one query picture.": tf.reduce_any(has_query),
+        NEEDS_QUERY: tf.reduce_any(has_query),
     }
     for name, count in model.fixed_counts.items():
         present = has_query if name == "queries" else has_picture
@@ -118,7 +115,7 @@ def _label_checks(support: tf.Tensor, labels: tf.Tensor) -> list[tf.Operation]:
     """After the padding is gone, since it could lend a task the label that it lacks."""
     return _assertions(
         {
-            "A support label has no picture; pad both with empty strings.": (support != "") | (labels == ""),
+            NO_PICTURE: (support != "") | (labels == ""),
             NEEDS_SUPPORT: tf.reduce_any(labels != "", axis=1),
         }
     )

@@ -1,5 +1,6 @@
 """A classifier or a run, opened to be exported or served. Checking one imports no TensorFlow."""
 
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
     from fewshot_tf.methods.model import FewShotModel
 
-MOST_THUMBNAILS = 32
+MOST_THUMBNAILS = 6
 
 
 class Exportable(NamedTuple):
@@ -29,18 +30,16 @@ class Exportable(NamedTuple):
     classifier: Classifier | None = None
     strictness: float = DEFAULT_STRICTNESS
 
-    def write_saved_model(self, folder: Path, for_this_machine: bool = False) -> None:
-        """`for_this_machine` takes `predict`'s precision in place of float32."""
+    def write_saved_model(self, folder: Path) -> None:
         from fewshot_tf.exporting.saved_model import write_saved_model
 
-        if counts := " and ".join(f"{count} {name}" for name, count in self.model.fixed_counts.items()):
+        counts = " and ".join(f"{count} {name}" for name, count in self.model.fixed_counts.items())
+        if counts:
             log.warning(
                 "This model has a weight for each place, so `episode` takes only its trained size: %s.",
                 counts,
             )
-        classifier = self.classifier
-        precision = classifier.encoder.backend.dtype if classifier and for_this_machine else "float32"
-        write_saved_model(self.model, folder, self._served_outputs if classifier else None, precision)
+        write_saved_model(self.model, folder, self._served_outputs if self.classifier else None)
 
     @property
     def classes(self) -> list[str] | None:
@@ -50,7 +49,8 @@ class Exportable(NamedTuple):
     def thumbnails(self) -> list[bytes]:
         """Those of some examples, as far as this machine has them."""
         examples = example_pictures(self.classifier) if self.classifier else []
-        thumbnails = [example.thumbnail for example in examples[:: len(examples) // MOST_THUMBNAILS + 1]]
+        step = max(1, math.ceil(len(examples) / MOST_THUMBNAILS))
+        thumbnails = [example.thumbnail for example in examples[::step]]
         return [thumbnail for thumbnail in thumbnails if thumbnail]
 
     @property
@@ -67,7 +67,7 @@ class Exportable(NamedTuple):
             return {"embedding": features}
         decision = self._decision(features)
         familiarity = {"familiarity": decision.familiarities} if self.unknown_rule else {}
-        return {"probabilities": decision.probabilities, **familiarity}
+        return {"probabilities": decision.probabilities, **familiarity, **self._review(decision)}
 
     def _decision(self, features: "tf.Tensor") -> Decision:
         import tensorflow as tf
@@ -88,7 +88,13 @@ class Exportable(NamedTuple):
             "classes": tf.tile(classes[None], [tf.size(decision.known), 1]),
             "known": decision.known,
             "familiarities": decision.familiarities,
+            **self._review(decision),
         }
+
+    def _review(self, decision: Decision) -> dict[str, "tf.Tensor"]:
+        """Only a calibrated classifier has this output."""
+        rule = self.classifier.review_rule if self.classifier else None
+        return {"review": rule.needed(decision)} if rule else {}
 
 
 def is_exportable(folder: Path) -> bool:

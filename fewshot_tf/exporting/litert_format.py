@@ -20,9 +20,10 @@ def converted(graph: PixelGraph, int8: bool) -> bytes:
     # Through a SavedModel, whose weights the converter reads from the disk. A frozen graph is copied many
     # times over, and `from_saved_model` loads one more copy.
     with tempfile.TemporaryDirectory() as folder:
+        function = graph.traced()
         weights = tf.Module()
-        weights.variables_used = list(graph.function.variables)
-        tf.saved_model.save(weights, folder, {SIGNATURE: graph.function})
+        weights.variables_used = list(function.variables)
+        tf.saved_model.save(weights, folder, {SIGNATURE: function})
         converter = TFLiteSavedModelConverterV2(folder, {"serve"}, [SIGNATURE])
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []

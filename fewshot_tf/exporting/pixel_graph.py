@@ -1,6 +1,7 @@
 """A model as one graph from a resized picture to its answer. Other runtimes' files are made from it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -24,11 +25,14 @@ class PixelGraph:
         self._model = model
         self._finish = finish
         self._pixels = tf.TensorSpec(self.shape, tf.uint8, INPUT)
-        self.function = traced(self._answer, [self._pixels])
 
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        outputs = self.function(tf.constant(pixels))
-        return [outputs[name].numpy() for name in self.output_names]
+    def answers(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
+        """The model's own outputs, for pictures in one batch, since oneDNN convolves a lone one slowly."""
+        return {name: output.numpy() for name, output in self._answer(tf.constant(pictures)).items()}
+
+    def traced(self) -> Any:
+        """A concrete function, which gives the outputs by name."""
+        return traced(self._answer, [self._pixels])
 
     def frozen(self) -> tuple[tf.compat.v1.GraphDef, dict[str, keras.Variable]]:
         """The graph, with a node of each output's name; and the weight matrices by their nodes' names.

@@ -22,15 +22,13 @@ def write_saved_model(
     model: FewShotModel,
     folder: Path,
     classify: Callable[[tf.Tensor], Outputs] | None = None,
-    precision: str = "float32",
 ) -> None:
-    """Write the `episode` and `embed` signatures, with warm-up requests.
+    """Write the `episode` and `embed` signatures, in float32, with warm-up requests.
 
     Args:
         classify: features to outputs, which becomes `serving_default`. Without it, that is `episode`.
-        precision: of the backbone's products. Only float32 suits every machine.
     """
-    embed_files = file_embedder(model, precision=precision)
+    embed_files = file_embedder(model)
     encode_files = embed_files if model.reads == "vectors" else file_embedder(model, for_head=True)
 
     def episode(support: tf.Tensor, support_labels: tf.Tensor, queries: tf.Tensor) -> Outputs:

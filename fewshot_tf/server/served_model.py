@@ -7,10 +7,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fewshot_tf.classifier import DEFAULT_STRICTNESS, DESCRIPTION_FILE
+from fewshot_tf.classifier import DEFAULT_STRICTNESS, DESCRIPTION_FILE, Classifier, is_classifier
 from fewshot_tf.exporting.exportable import is_exportable, open_exportable
 from fewshot_tf.exporting.memory import return_free_memory
 from fewshot_tf.exporting.publishing import GRAPH_FILE, versions
+from fewshot_tf.server.loaded_classifier import LoadedClassifier
 from fewshot_tf.server.loaded_version import LoadedVersion
 from pipelines.errors import UserError
 from pipelines.progress import log
@@ -57,12 +58,18 @@ class ServedModel:
                 return
 
     def _load(self, number: int, folder: Path) -> LoadedVersion:
+        if is_classifier(folder):
+            classifier = Classifier.load(folder)
+            # On a run, episodes go through the run's own adapters and head, which are TensorFlow's.
+            if not classifier.encoder.layout.adapter:
+                return LoadedClassifier(number, classifier, self.strictness)
+
         from fewshot_tf.server.loaded_export import LoadedExport
 
         if not is_exportable(folder):
             return LoadedExport(number, folder)
         with tempfile.TemporaryDirectory() as scratch:
-            open_exportable(folder, self.strictness).write_saved_model(Path(scratch), for_this_machine=True)
+            open_exportable(folder, self.strictness).write_saved_model(Path(scratch))
             return_free_memory()
             return LoadedExport(number, Path(scratch))
 

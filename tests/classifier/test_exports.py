@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from fewshot_tf import Classifier
+from fewshot_tf import Classifier, UserError
+from fewshot_tf.classifier import DEFAULT_STRICTNESS, ReviewRule
 from fewshot_tf.exporting import litert_format, onnx_format
 from fewshot_tf.exporting.conversion import write_converted
 from fewshot_tf.exporting.exportable import open_exportable
+from fewshot_tf.server.loaded_classifier import LoadedClassifier
+from fewshot_tf.server.loaded_export import LoadedExport
 from tests.synthetic import blotches, encoded
 
 
@@ -13,21 +15,71 @@ def long(colour, seed):
     return blotches(colour, seed).resize((120, 40))
 
 
+PICTURES = [long("red", 9), long("purple", 9)]
+RED, PURPLE, BLUE = (encoded(picture) for picture in [*PICTURES, long("blue", 9)])
+EPISODES = {
+    "support": [[RED, BLUE, PURPLE, RED], [BLUE, RED, PURPLE, b""], [RED, b"", b"", b""]],
+    "support_labels": [[b"b", b"a", b"b", b"b"], [b"x", b"y", b"", b""], [b"z", b"", b"", b""]],
+    "queries": [[PURPLE, BLUE], [b"", PURPLE], [RED, b""]],
+}
+BAD_EPISODES = [
+    ({"queries": [[RED], [b"text"], [RED]]}, r"queries\[1]\[0] cannot be read"),
+    ({"support_labels": [[b"a"]] * 3}, "one label for each support picture"),
+    ({"support_labels": [[b"a"] * 4] * 3}, "label has no picture"),
+    ({"support_labels": [[b""] * 4] * 3}, "at least one labelled"),
+    ({"queries": [[b""]] * 3}, "at least one query"),
+]
+
+
+def run(version, signature, inputs):
+    return version.run(signature, {name: np.array(items, object) for name, items in inputs.items()})
+
+
+def assert_served_alike(classifier, folder):
+    """`serve` runs a classifier's folder in NumPy, and its export in TensorFlow."""
+    direct, exported = LoadedClassifier(1, classifier, DEFAULT_STRICTNESS), LoadedExport(1, folder)
+    pictures = {"pictures": [RED, PURPLE, RED]}
+    for signature, inputs in {"serving_default": pictures, "embed": pictures, "episode": EPISODES}.items():
+        found, expected = run(direct, signature, inputs), run(exported, signature, inputs)
+        assert found.keys() == expected.keys() == direct.signatures[signature]["outputs"].keys()
+        assert direct.input_ranks(signature) == exported.input_ranks(signature)
+        for name, values in expected.items():
+            listed = (version.signatures[signature]["outputs"][name] for version in (direct, exported))
+            assert len({(output["dtype"], len(output["tensor_shape"]["dim"])) for output in listed}) == 1
+            if values.dtype == object:
+                np.testing.assert_array_equal(found[name].astype(bytes), values.astype(bytes))
+            else:
+                np.testing.assert_allclose(found[name], values, atol=2e-3, err_msg=name)
+    for change, message in BAD_EPISODES:
+        with pytest.raises(UserError, match=message):
+            run(direct, "episode", EPISODES | change)
+    return run(exported, "serving_default", {"pictures": [RED, PURPLE]})
+
+
 @pytest.mark.parametrize(("backbones", "colours"), [("siglip dinov2", "red blue"), ("vit", "red")])
 def test_tiles_names_and_one_class_answer_alike_in_every_export(backbones, colours, tiny_model, tmp_path):
     examples = {colour: [long(colour, n) for n in range(6)] for colour in colours.split()}
     backbone = ",".join(str(tiny_model(name)) for name in backbones.split())
     classifier = Classifier.fit(examples, backbone=backbone, precision="float32")
+    decision = classifier.decide(classifier.embed(PICTURES))
+    classifier.review_rule = ReviewRule("max_error", 0.05, 0.0, float(decision.familiarities.mean()))
+    review = classifier.review_rule.needed(decision)
+    assert review.tolist() == [False, True]
     classifier.save(tmp_path / "model")
-    exportable, picture = open_exportable(tmp_path / "model"), long("red", 9)
-    expected = classifier.predict_proba(picture)[0, 0], classifier.predict(picture).familiarity
+    exportable = open_exportable(tmp_path / "model")
+
+    rows, columns = classifier.encoder.framing.shape
     for runtime, module in {"litert": litert_format, "onnx": onnx_format}.items():
         write_converted(exportable, tmp_path / runtime, runtime)
-        outputs = module.runner((tmp_path / runtime).read_bytes())(np.asarray(picture.resize((96, 32)))[None])
-        assert [output.flat[0] for output in outputs] == pytest.approx(expected, abs=2e-3)
+        run_file = module.runner((tmp_path / runtime).read_bytes())
+        for place, picture in enumerate(PICTURES):
+            outputs = run_file(np.asarray(picture.resize((columns, rows)))[None])
+            expected = [decision.probabilities[place, 0], decision.familiarities[place], review[place]]
+            assert [float(output.flat[0]) for output in outputs] == pytest.approx(
+                np.array(expected), abs=2e-3
+            )
     if len(examples) > 1:
         exportable.write_saved_model(tmp_path / "saved")
-        loaded = tf.saved_model.load(str(tmp_path / "saved"))
-        outputs = loaded.signatures["serving_default"](tf.constant([encoded(picture)]))
-        found = [outputs[name].numpy().flat[0] for name in ("probabilities", "familiarities")]
-        assert found == pytest.approx(expected, abs=0.01)
+        outputs = assert_served_alike(classifier, tmp_path / "saved")
+        np.testing.assert_allclose(outputs["probabilities"], decision.probabilities, atol=2e-3)
+        assert outputs["review"].tolist() == [False, True]

@@ -116,7 +116,7 @@ def test_the_example_gives_predicts_answers(converted, predictions, runtime, fla
 
 @pytest.mark.parametrize("framing", FRAMINGS)
 def test_the_python_examples_read_a_photo_as_predict_does(framing, tmp_path):
-    read_photo = runpy.run_path(EXAMPLES / "read_photo.py")["read_photo"]
+    read_photo = runpy.run_path(EXAMPLES / "photos_and_answers.py")["read_photo"]
     for name, file in hard_pictures().items():
         (tmp_path / name).write_bytes(file)
         assert gap_to_predict(read_photo(tmp_path / name, description_of(framing)), file, framing) < 0.1, name

@@ -10,8 +10,10 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,15 +22,13 @@ import pillow_heif
 import pytest
 
 from fewshot_tf import Classifier, UserError, serve
-from fewshot_tf.exporting.exportable import open_exportable
 from fewshot_tf.server import request_queue, served_model
 from fewshot_tf.server.app import model_server
 from fewshot_tf.server.loaded_export import UNFRAMED
 from fewshot_tf.server.served_model import ServedModel, models_in, watching
 from fewshot_tf.web.listening import listen, running
 from pipelines.pictures import picture_size
-from tests.forks import forking
-from tests.processes import finished, wait_until
+from tests.processes import wait_until
 from tests.serving.browser import choose, drop, tab_at, text_when_done
 from tests.serving.hard_pictures import hard_pictures
 from tests.synthetic import blotches, encoded
@@ -297,20 +297,6 @@ def test_a_rollback_and_a_refit_are_new_versions(fitted, tmp_path, monkeypatch):
     assert refreshed() == [("m", 4), ("m", 4), ("pets", 2)]
 
 
-def test_a_classifier_is_served_in_predicts_precision(colours, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("fewshot_tf.classifier.features.keras_backend.has_fast_bfloat16", lambda gpus: True)
-    # As format 2 stored it: in TensorFlow, with a precision that follows the machine.
-    monkeypatch.setattr("fewshot_tf.classifier.BackboneSource.suits_runtime", False)
-    monkeypatch.setattr("fewshot_tf.classifier.features.source._resolved", lambda *_: "auto")
-    (classifier := Classifier.fit(colours, backbone=tiny_model("vit"))).save(tmp_path)
-    (model := ServedModel(tmp_path)).refresh()
-    pixels = np.asarray(picture := blotches("red", 9, (32, 32)))[None]
-    found = model.current.run("embed", {"pictures": np.array([encoded(picture)], object)})["embeddings"]
-    exact = open_exportable(tmp_path).model.embed(pixels).numpy()
-    assert 1e-4 < np.abs(found - exact).max() < 0.1
-    np.testing.assert_allclose(found, classifier.embed(picture), atol=0.05)
-
-
 BROKEN_WORDS = """() => {
   const broken = [];
   const texts = document.createTreeWalker(document.getElementById("answers"), NodeFilter.SHOW_TEXT);
@@ -344,15 +330,27 @@ def test_the_page_on_a_phone(url, tmp_path):
         assert tab.evaluate("document.documentElement.scrollWidth") <= 320
 
 
-def test_the_command_serves_a_classifier_behind_a_proxy_until_interrupted(fitted):
-    model = f"/v1/models/{fitted.name}"
-    flags = ["--port", 0, "--unknown", 1, "--allow-host", "https://Models.example/"]
-    with forking() as start:
-        server = start("fewshot_tf.serve", fitted, *flags)
-        wait_until(lambda: server.communicate(0)[0].endswith("\n"), server)
-        url = server.communicate(0)[0].strip()
+WITHOUT_TENSORFLOW = (
+    "import sys; sys.modules.update(tensorflow=None, keras=None); "
+    "from fewshot_tf.serve import main; sys.exit(main())"
+)
+
+
+def test_the_command_serves_int8_without_tensorflow_behind_a_proxy(colours, tiny_model, tmp_path):
+    classifier = Classifier.fit(colours, backbone=tiny_model("vit"), precision="int8")
+    classifier.save(tmp_path / "pets")
+    model = "/v1/models/pets"
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path / "pets", "--port", "0", "--unknown", "1"]
+    command += ["--allow-host", "https://Models.example/"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, ExitStack() as stack:
+        stack.callback(server.kill)
+        url = server.stdout.readline().strip()
         assert url.startswith("http://127.0.0.1:")
         assert upload(url, f"{model}:predict", RED)[1]["predictions"][0]["labels"] == "unknown"
+        _, reply = ask(
+            url, f"{model}:predict", {"signature_name": "embed", "instances": [b64(RED), b64(BLUE)]}
+        )
+        np.testing.assert_array_equal(reply["predictions"], classifier.embed([RED, BLUE]))
 
         for host in ("models.example", "localhost"):
             assert ask(url, model, Host=host, Origin="https://models.example:8443")[0] == 200
@@ -361,7 +359,14 @@ def test_the_command_serves_a_classifier_behind_a_proxy_until_interrupted(fitted
         assert status == 403 and "--allow-host" in reply["error"]
 
         server.send_signal(signal.SIGINT)
-        finished(server)
+        assert server.wait(120) == 0
+
+
+def test_a_classifier_on_a_run_is_served_with_its_strictness(fitted):
+    model = ServedModel(fitted, strictness=1.0)
+    model.refresh()
+    outputs = model.current.run("serving_default", {"pictures": np.array([RED], object)})
+    assert outputs["labels"].tolist() == [b"unknown"]
 
 
 def test_mistakes(version, tmp_path, refusal):

@@ -1,4 +1,4 @@
-"""Turns a photo into an exported model's input, as `predict` does. Both Python examples use it.
+"""What both Python examples need: a photo as a model's input, and its outputs as `predict`'s answer.
 
 It needs Pillow and NumPy. For colour pictures of 16 bits it also needs: pip install imagecodecs
 """
@@ -50,6 +50,23 @@ def is_plain_tiff(picture):
     with Image.open(picture.filename) as copy:  # decoding `picture` would hide its depth
         opacity = np.asarray(copy.getchannel("A"))
     return np.sum(opacity == 255) >= 0.1 * np.sum(opacity > 0)
+
+
+def answer_columns(outputs, about):
+    """The label, the likeliest class, its probability and, from a calibrated classifier, what to do.
+
+    `outputs` are the model's, in their order. `about` is the content of the JSON file beside the model.
+    """
+    found = {name: rows[0] for name, rows in zip(about["outputs"], outputs, strict=True)}
+    probabilities = found["probabilities"]
+    likeliest = about["classes"][probabilities.argmax()]
+    label = likeliest
+    if about["unknown"] and found["familiarity"] < about["unknown"]["below"]:
+        label = about["unknown"]["label"]
+    columns = [label, likeliest, f"{probabilities.max():.4f}"]
+    if "review" in found:
+        columns.append("review" if found["review"] else "accept")
+    return columns
 
 
 def in_eight_bits(picture, value_range):
