@@ -1,14 +1,17 @@
 """`serve` under 16 clients for a minute, beside `predict`.
 
-python -m benchmarks.serve_load CLASSIFIER PHOTOS
+python -m benchmarks.serve_load CLASSIFIER PHOTOS [--export]
 
 Each request is one photo, and every tenth is bad. A second version is published midway. `predict` is
-timed on the same photos just before and just after, without its start-up or its cache.
+timed on the same photos just before and just after, without its start-up or its cache. Last come five PNGs
+of 49 megapixels. With --export, the classifier's SavedModel is served in place of its folder.
 """
 
 import base64
 import contextlib
+import functools
 import http.client
+import io
 import itertools
 import json
 import os
@@ -18,16 +21,22 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+from PIL import Image
 
 from fewshot_tf import Classifier, export
+from fewshot_tf.classifier import DESCRIPTION_FILE
 from pipelines.walk import picture_files
 
-CLIENTS, SECONDS, PREDICT_SECONDS, BAD_EVERY, SAMPLES = 16, 60, 15, 10, 12
+CLIENTS = 16
+SECONDS = 60
+PREDICT_SECONDS = 15
+BAD_EVERY = 10
+SAMPLES = 12
 MODEL = "/v1/models/model"
 
 
@@ -62,7 +71,14 @@ def predict_work(classifier: Classifier, photos: list[bytes]) -> tuple[int, floa
     return count, time.monotonic() - start, time.process_time() - cpu
 
 
-def serve_work(base: Path, staged: Path, photos: list[bytes]) -> tuple[int, float, float]:
+def send_large_pictures(address: str) -> None:
+    png = io.BytesIO()
+    Image.new("RGB", (7000, 7000), "olive").save(png, "PNG", compress_level=1)
+    requests = [("good", request_for(png.getvalue()))] * 5
+    assert client(address, iter(requests), end=float("inf")) == {("good", 200): 5}
+
+
+def serve_work(base: Path, publish: Callable[[], object], photos: list[bytes]) -> tuple[int, float, float]:
     command = [sys.executable, "-m", "fewshot_tf.serve", str(base), "--port", "0"]
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server, contextlib.ExitStack() as stack:
         stack.callback(server.terminate)
@@ -77,26 +93,37 @@ def serve_work(base: Path, staged: Path, photos: list[bytes]) -> tuple[int, floa
                 time.sleep(SECONDS / SAMPLES)
                 megabytes.append(round(server.memory_info().rss / 1e6))
                 if sample == SAMPLES // 2:
-                    staged.rename(base / "2")
+                    publish()
         seconds, cpu = time.monotonic() - start, sum(server.cpu_times()[:2]) - cpu
-        (connection := http.client.HTTPConnection(address)).request("GET", MODEL)
+        send_large_pictures(address)
+        megabytes_at_end = round(server.memory_info().rss / 1e6)
+        connection = http.client.HTTPConnection(address)
+        connection.request("GET", MODEL)
         states = json.load(connection.getresponse())["model_version_status"]
-    statuses = sum((one.result() for one in clients), Counter[tuple[str, int]]())
+    statuses = sum((future.result() for future in clients), Counter[tuple[str, int]]())
     print("requests:", ", ".join(f"{count} {kind} with {code}" for (kind, code), count in statuses.items()))
-    print("versions at the end:", ", ".join(f"{one['version']} {one['state']}" for one in states))
+    print("versions at the end:", ", ".join(f"{row['version']} {row['state']}" for row in states))
     print(f"MB every {SECONDS // SAMPLES} s:", *megabytes)
+    print(f"MB after the large PNGs: {megabytes_at_end}")
     return statuses["good", 200], seconds, cpu
 
 
 def main() -> None:
     folder, photos = sys.argv[1], [file.read_bytes() for file in picture_files(Path(sys.argv[2]))]
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["FEWSHOT_TF_CACHE"], base, staged = scratch, Path(scratch, "model"), Path(scratch, "next")
-        export.main([folder, "--out", str(base)])
-        shutil.copytree(base / "1", staged)
-        (classifier := Classifier.load(folder)).predict(photos[:16])
+        os.environ["FEWSHOT_TF_CACHE"] = scratch
+        base = Path(scratch, "model")
+        publish: Callable[[], object] = (base / DESCRIPTION_FILE).touch
+        if "--export" in sys.argv:
+            export.main([folder, "--out", str(base)])
+            staged = shutil.copytree(base / "1", Path(scratch, "next"))
+            publish = functools.partial(staged.rename, base / "2")
+        else:
+            shutil.copytree(folder, base)
+        classifier = Classifier.load(folder)
+        classifier.predict(photos[:16])
         before = predict_work(classifier, photos)
-        served = serve_work(base, staged, photos)
+        served = serve_work(base, publish, photos)
         predicted = tuple(map(sum, zip(before, predict_work(classifier, photos), strict=True)))
     for place, unit in ((1, "second"), (2, "CPU second")):
         ours, theirs = (work[0] / work[place] for work in (served, predicted))
