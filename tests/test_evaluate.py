@@ -28,7 +28,8 @@ def scored(capsys):
 def own_data(tmp_path, demo_records):
     """The demo's first pictures as a user's folder, under names that a spreadsheet would run."""
     for label, start in enumerate(demo_records.class_starts[:20]):
-        (folder := tmp_path / "own" / f"=c{label}").mkdir(parents=True)
+        folder = tmp_path / "own" / f"=c{label}"
+        folder.mkdir(parents=True)
         for number, picture in enumerate(demo_records.read(start + np.arange(12))):
             Image.fromarray(picture).save(folder / f"{number}.png")
     return tmp_path / "own"

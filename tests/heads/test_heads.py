@@ -235,14 +235,16 @@ def test_class_scatter(between, fades_after):
     random, classes = np.random.default_rng(0), np.arange(60) % 6
     dim = episode.support.shape[-1]
     training = CENTRE + random.normal(size=(6, dim))[classes] + random.normal(size=(60, dim)) * np.arange(dim)
-    (head := ClassScatter(1.0, floor=0.1, between=between, fades_after=fades_after))(episode)
+    head = ClassScatter(1.0, floor=0.1, between=between, fades_after=fades_after)
+    head(episode)
     head.calibrate(np.float32(training), 10 * classes)
 
     shots = episode.support_labels[0, 0].sum(axis=0).mean()
     assert shots > 1
     between /= shots if fades_after == 1 else 1
     centre = training.mean(axis=0)
-    means = class_means(rows := unit(training - centre), np.eye(6)[classes])
+    rows = unit(training - centre)
+    means = class_means(rows, np.eye(6)[classes])
     within = (rows - means[classes]).T @ (rows - means[classes])
     whitening = np.linalg.inv(sqrtm(np.eye(dim) + within / (0.1 * np.linalg.norm(within, 2))))
 

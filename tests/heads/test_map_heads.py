@@ -58,7 +58,8 @@ def conv_norm(layer, values, axes=(0, 1), mode="same"):
 
 def test_relation_network(task):
     episode, classes, queries = task
-    found = answer(head := fs.heads.Relation(filters=4), episode)
+    head = fs.heads.Relation(filters=4)
+    found = answer(head, episode)
 
     def relation(shots, query):
         maps = np.concatenate([shots.mean(0), query], -1)
@@ -71,7 +72,8 @@ def test_relation_network(task):
             0
         ]
 
-    close(found, expected := np.array([[relation(shots, query) for shots in classes] for query in queries]))
+    expected = np.array([[relation(shots, query) for shots in classes] for query in queries])
+    close(found, expected)
     labels = np.array([[[0, 2, 1, 1]]])
     loss = head.classification_loss(episode, found[None, None], labels, episode.query_mask)
     np.testing.assert_allclose(loss, ((expit(expected) - np.eye(3)[labels]) ** 2).sum(-1).mean(), rtol=1e-4)
@@ -89,7 +91,8 @@ def test_dn4(task):
 
 def test_frn_and_its_auxiliary_loss(task):
     episode, classes, queries = task
-    found = answer(head := fs.heads.Reconstruction(temperature=1.0), episode)
+    head = fs.heads.Reconstruction(temperature=1.0)
+    found = answer(head, episode)
     alpha, beta, gamma = (float(weight.numpy()) for weight in head.trainable_weights)
 
     def error(s, q):
@@ -117,7 +120,8 @@ def test_frn_scales_resnet12s_maps_unless_it_was_stored_without(channels, diviso
 @pytest.mark.parametrize("most_channels", [DIM, 4])
 def test_deepbdc(task, most_channels):
     episode, _, queries = task
-    found = answer(layer := fs.layers.DistanceCovariance(most_channels), episode)
+    layer = fs.layers.DistanceCovariance(most_channels)
+    found = answer(layer, episode)
 
     def pooled(maps):
         channels = places(maps if most_channels == DIM else relu(conv_norm(layer.reduce, maps))).T

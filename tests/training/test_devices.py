@@ -29,8 +29,8 @@ def flags(out, more=""):
 def start_workers(start, *arguments):
     configs = ({"cluster": {"worker": WORKERS}, "task": {"type": "worker", "index": n}} for n in (0, 1))
     return [
-        start("fewshot_tf.train", *own, TF_CONFIG=json.dumps(c))
-        for own, c in zip(arguments, configs, strict=True)
+        start("fewshot_tf.train", *worker_flags, TF_CONFIG=json.dumps(config))
+        for worker_flags, config in zip(arguments, configs, strict=True)
     ]
 
 
@@ -43,16 +43,16 @@ def logged(run):
 
 @pytest.fixture(scope="module")
 def matches_one_device(tmp_path_factory, last_weights):
-    one = tmp_path_factory.mktemp("one")
-    assert train.main(flags(one)) == 0
-    assert np.abs(last_weights(one)["weights/backbone/block1/beta"]).max() > 1e-4
+    on_one_device = tmp_path_factory.mktemp("one")
+    assert train.main(flags(on_one_device)) == 0
+    assert np.abs(last_weights(on_one_device)["weights/backbone/block1/beta"]).max() > 1e-4
 
     def check(run):
         found = last_weights(run)
-        for name, expected in last_weights(one).items():
+        for name, expected in last_weights(on_one_device).items():
             rtol = 1e-4 if name.endswith("moving_variance") else 0  # a sum of squares, near 1
             np.testing.assert_allclose(found[name], expected, rtol, atol=1e-5, err_msg=name)
-        return logged(run), logged(one)
+        return logged(run), logged(on_one_device)
 
     return check
 
