@@ -12,7 +12,13 @@ from contextlib import suppress
 import numpy as np
 
 from fewshot_tf import Classifier, UserError
-from fewshot_tf.classifier import DEFAULT_BACKBONE, DEFAULT_STRICTNESS, list_examples, score_pictures
+from fewshot_tf.classifier import (
+    DEFAULT_BACKBONE,
+    DEFAULT_STRICTNESS,
+    Decision,
+    list_examples,
+    score_pictures,
+)
 from fewshot_tf.classifier.head.calibration import rule_for_max_error
 from fewshot_tf.classifier.head.review import Sample
 
@@ -21,7 +27,7 @@ BOUNDS = (0.1, 0.05, 0.01)
 
 
 def part_of(sample: Sample, rows: np.ndarray) -> Sample:
-    decision = sample.decision._make(None if column is None else column[rows] for column in sample.decision)
+    decision = Decision(*[None if column is None else column[rows] for column in sample.decision])
     return sample._replace(decision=decision, truth=sample.truth[rows], groups=sample.groups[rows])
 
 
@@ -34,7 +40,7 @@ def print_table(sample: Sample, least_familiarity: float) -> None:
         proven = broken_on_half = broken_on_all = accepted = wrong = tested = 0
         for _ in range(DIVISIONS):
             calibrates = np.isin(sample.groups, random.permutation(groups)[: len(groups) // 2])
-            tested += np.sum(~calibrates)
+            tested += int(np.sum(~calibrates))
             with suppress(UserError):  # it cannot be proven, so nothing is accepted
                 rule = rule_for_max_error(part_of(sample, calibrates), bound, least_familiarity)
                 is_accepted = ~rule.needed(sample.decision)

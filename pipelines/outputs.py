@@ -39,11 +39,14 @@ def output_file(path: Path, kind: str, binary: bool = False) -> Iterator[IO[Any]
             yield file
         return
     target = _target(path)
+    changed_at = _time_of_change(target)
     with replacing(target) as partial:
         with partial.open(**options) as file:
             if target.exists():
                 shutil.copymode(target, partial)
             yield file
+        if _time_of_change(target) != changed_at and not may_replace(target, kind):
+            raise UserError(f"{path} was changed while the new one was being made, so it is kept as it is.")
         receipt = _receipt(target.name, kind, partial)
     _keep_receipt(target.parent, receipt)
 
@@ -79,25 +82,30 @@ def check_folder(
     *,
     written: Collection[str] = (),
     loss: str | None = None,
-    overwrite: bool = False,
+    overwrite: bool | None = False,
+    is_replaced_whole: bool = False,
     argument: str = "out",
 ) -> None:
     """Refuse a folder that cannot be written, or that the rule protects.
 
     Args:
         folder: the output.
-        written: the entries that the folder's manifest says we wrote. Any other is the user's, unless it is
-            hidden or a system's litter.
+        written: the entries that the folder's manifest says we wrote. Any other is the user's.
         loss: what the folder holds and the new output would not, such as "6 classes that the new one lacks".
-        overwrite: whether the user has allowed both to be lost.
+        overwrite: whether the user has allowed both to be lost. It is None where they have no such option.
+        is_replaced_whole: the new folder takes the old one's place, so hidden entries would be lost too.
         argument: the name by which messages call the folder.
     """
     check_writable(folder, folder, argument)
     if overwrite or not folder.exists():
         return
-    others = sorted(name for name in os.listdir(folder) if name not in written and not is_litter(name))
+    others = sorted(set(os.listdir(folder)) - {*written, ".DS_Store"})
+    if not is_replaced_whole:
+        others = [name for name in others if not is_litter(name)]
     if others:
-        raise refusal(folder, f"holds other files ({some_of(others, 3)})", argument)
+        loss = f"other files ({some_of(others, 3)})"
+    if loss and overwrite is None:
+        raise UserError(f"{folder} holds {loss}. Give `{argument}` a new or empty folder.")
     if loss:
         raise refusal(folder, f"holds {loss}", argument)
 
@@ -146,6 +154,10 @@ def _last_receipt(path: Path) -> dict[str, Any]:
             if receipt["name"] == path.name:
                 return receipt
     return {}
+
+
+def _time_of_change(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
 def _target(path: Path) -> Path:

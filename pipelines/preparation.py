@@ -10,8 +10,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pipelines.duplicates import find_duplicates
-from pipelines.errors import UserError, some_of
+from pipelines.errors import UserError
 from pipelines.framing import Framing, Tones
+from pipelines.outputs import check_folder
 from pipelines.progress import log
 from pipelines.records import Records, files_of_records, holds_records
 from pipelines.sources import DataSpec
@@ -95,7 +96,9 @@ def prepare_records(
         if records:
             return records
         if out:
-            _check_replaceable(folder)
+            if folder == Path.cwd():
+                raise UserError(f"{folder} is the working folder. Give `out` the name of a new folder.")
+            check_folder(folder, written=files_of_records(folder), overwrite=None, is_replaced_whole=True)
         for leftover in folder.parent.glob(f"{PARTIAL_PREFIX}{'?' * 8}-{glob.escape(folder.name)}"):
             shutil.rmtree(leftover, ignore_errors=True)
         origin = {"benchmark": spec.benchmark, "split_seed": split_seed, "fingerprint": fingerprint}
@@ -146,21 +149,6 @@ def _still_valid(folder: Path, spec: DataSpec, fingerprint: str, is_cache: bool)
         log.info("The records in %s no longer match %s; preparing them again.", folder, spec)
         return None
     return records
-
-
-def _check_replaceable(folder: Path) -> None:
-    """Only an empty folder, or one of nothing but records, may be replaced."""
-    if not folder.exists():
-        return
-    if not folder.is_dir() or folder == Path.cwd():
-        raise UserError(f"{folder} is a file or the working folder. Give `out` the name of a new folder.")
-    expendable = {".DS_Store", *files_of_records(folder)}
-    others = sorted(path.name for path in folder.iterdir() if path.name not in expendable)
-    if others:
-        raise UserError(
-            f"{folder} holds files that are not records ({some_of(others, 3)}). "
-            "Give `out` a new or empty folder, or move them away."
-        )
 
 
 @contextmanager

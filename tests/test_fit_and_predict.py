@@ -59,7 +59,7 @@ def test_fits_mistakes(colours, tiny_run, tmp_path, refusal, printed):
 
 def test_every_output_keeps_going_past_an_unreadable_file(fitted, new, printed):
     found = json.loads(printed(predict, fitted, *new, "--unknown", "off", "--json", "--csv", "labels.csv"))
-    assert [one["label"] for one in found] == ["=best", None, "<b>007"] and found[1]["error"]
+    assert [row["label"] for row in found] == ["=best", None, "<b>007"] and found[1]["error"]
     with open("labels.csv", encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [(row["path"], row["label"]) for row in rows] == [

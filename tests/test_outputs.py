@@ -36,14 +36,17 @@ def test_every_output_follows_the_rule(fitted, colours, tiny_run, refusal, verb,
         "prepare": [prepare, colours, "--size", 8],
     }[verb]
     arguments = [*map(str, arguments), flag, name]
-    Path(name).symlink_to(target := Path("target"))
+    target = Path("target")
+    Path(name).symlink_to(target)
     if verb == "prepare":
         blotches("red", 0).save(target, "PNG")
     else:
         target.write_text("path,label\n1.jpg,cat\n")
     users = target.read_bytes()
     assert "pass --overwrite" in refusal(command, *arguments) and target.read_bytes() == users
-    assert command.main([*arguments, "--overwrite"]) == 0 and (written := target.read_bytes()) != users
+    assert command.main([*arguments, "--overwrite"]) == 0
+    written = target.read_bytes()
+    assert written != users
     assert command.main(arguments) == 0
     if verb == "prepare":
         target.write_bytes(b"")

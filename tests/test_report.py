@@ -16,7 +16,8 @@ def page(tiny_run, frozen_run, demo_records, tmp_path_factory):
     """A report in which a run, and every class, has a name made of markup."""
     folder = tmp_path_factory.mktemp("report")
     for label, start in enumerate(demo_records.class_starts[:15]):
-        (pictures := folder / "data" / f"{NAME}{label}").mkdir(parents=True)
+        pictures = folder / "data" / f"{NAME}{label}"
+        pictures.mkdir(parents=True)
         for number, picture in enumerate(demo_records.read(start + np.arange(10))):
             Image.fromarray(picture).save(pictures / f"{number}.png")
     runs = [shutil.copytree(tiny_run, folder / NAME), frozen_run("plain", method="protonet")]

@@ -41,11 +41,11 @@ def test_evaluate_gives_scikit_learns_figures_and_shows_the_mistake(fitted, run)
     assert figures["confusion"] == metrics.confusion_matrix(truth, predicted, labels=range(3)).tolist()
     assert figures["balanced_accuracy"] == 100 * metrics.balanced_accuracy_score(truth, predicted)
     assert (figures["accuracy"], figures["interval"]) == (80, [37.55, 96.38])
-    assert [(one["precision"], one["recall"]) for one in figures["per_class"].values()] == [
+    assert [(row["precision"], row["recall"]) for row in figures["per_class"].values()] == [
         *((50, 100), (100, 75), (None, None))
     ]
     bins = figures["calibration"]["bins"]
-    gaps = sum(one["pictures"] * abs(one["confidence"] - one["accuracy"]) for one in bins)
+    gaps = sum(row["pictures"] * abs(row["confidence"] - row["accuracy"]) for row in bins)
     assert figures["calibration"]["error"] == pytest.approx(gaps / 5, abs=0.02)
     assert "no example: 'other'" in figures["warnings"][0]
     page = Path("page.html").read_text()

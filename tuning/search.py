@@ -12,6 +12,7 @@ from fewshot_tf.config.config import Config, make_config
 from fewshot_tf.config.migrations import config_from_json, config_to_json
 from fewshot_tf.runs.folder import RunFolder
 from pipelines.errors import UserError
+from pipelines.outputs import check_folder
 from pipelines.storage import read_versioned_json, write_json
 from tuning.space import Dimension, Point, default_space, point_count, read_space, refuse_idle_dimensions
 
@@ -90,8 +91,7 @@ class Search:
         file = self.folder / SEARCH_FILE
         space = {dimension.name: str(dimension) for dimension in self.space}
         if not file.exists():
-            if self.folder.is_file() or any(path != file for path in self.folder.glob("[!.]*")):
-                raise UserError(f"{self.folder} holds other files and is no search. Choose a new `out`.")
+            check_folder(self.folder, written=[SEARCH_FILE], overwrite=None)
             defined = {"strategy": self.strategy, "space": space, **config_to_json(self.base)}
             write_json(file, {"format": SEARCH_FORMAT, **defined, "data": data_digest})
         stored = read_versioned_json(file, SEARCH_FORMAT)

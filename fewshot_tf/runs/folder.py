@@ -17,6 +17,7 @@ from fewshot_tf.runs.trained_classes import TrainedClasses, classes_seen_by, tra
 from pipelines.errors import UserError
 from pipelines.framing import Tones
 from pipelines.mixture import JoinedRecords
+from pipelines.outputs import check_folder
 from pipelines.preparation import open_records
 from pipelines.records import Records
 from pipelines.sources import DataSpec
@@ -54,10 +55,8 @@ class RunFolder:
             yield
 
     def refuse_if_foreign(self) -> None:
-        if self.path.is_file():
-            raise UserError(f"{self.path} is a file. Choose a folder for `out`.")
-        if not self.config_file.exists() and any(self.path.glob("[!.]*")):
-            raise UserError(f"{self.path} holds other files and is no run. Choose a new or empty `out`.")
+        if not self.config_file.exists():
+            check_folder(self.path, overwrite=None)
 
     def stored(self) -> dict[str, Any]:
         """The content of `config.json`."""

@@ -51,6 +51,14 @@ def test_a_failed_write_leaves_the_earlier_output_replaceable(tmp_path):
     assert table.read_text() == "a,b\n" and may_replace(table, "table")
 
 
+def test_a_correction_that_is_saved_during_the_work_is_kept(tmp_path):
+    table = write(tmp_path / "out.csv")
+    os.utime(table, (0, 0))
+    with pytest.raises(UserError, match="was changed while"), output_file(table, "table"):
+        table.write_text("corrected")
+    assert table.read_text() == "corrected"
+
+
 def test_an_output_may_have_the_longest_name(tmp_path):
     assert may_replace(write(tmp_path / ("é" * 125 + "x.csv")), "table")
 
@@ -65,6 +73,10 @@ def test_a_folder_is_refused_for_other_files_or_for_a_loss(tmp_path):
     with pytest.raises(UserError, match="holds 6 classes"):
         check_folder(tmp_path, written=["manifest.json"], loss="6 classes")
     check_folder(tmp_path, loss="6 classes", overwrite=True)
+    (tmp_path / ".git").mkdir()
+    check_folder(tmp_path, written=["manifest.json"])
+    with pytest.raises(UserError, match=r"\(.git\). Give `out` a new"):
+        check_folder(tmp_path, written=["manifest.json"], overwrite=None, is_replaced_whole=True)
     with pytest.raises(UserError, match="is a file"):
         check_folder(tmp_path / "manifest.json", overwrite=True)
 
@@ -81,7 +93,8 @@ def test_an_output_goes_through_a_symlink(tmp_path, exists):
 
 
 def test_an_output_goes_into_a_pipe(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
     with ThreadPoolExecutor() as pool:
         read = pool.submit(pipe.read_text)
         with output_file(pipe, "table") as file:

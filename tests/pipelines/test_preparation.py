@@ -101,7 +101,7 @@ def test_nothing_of_the_users_is_written_to_or_replaced(photos, tmp_path, monkey
     prepared(photos, tmp_path / "out")
     (tmp_path / "out/notes.txt").write_text("mine")
     for kept in (tmp_path / "site/manifest.json", tmp_path / "out/notes.txt"):
-        with pytest.raises(UserError, match=f"not records .{kept.name}"):
+        with pytest.raises(UserError, match=f"other files .{kept.name}"):
             prepared(photos, kept.parent, split_seed=1)
         assert kept.read_text() == "mine"
     monkeypatch.setenv("FEWSHOT_TF_CACHE", str(photos / "cache"))
