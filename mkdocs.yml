@@ -42,6 +42,7 @@ nav:
       - classifier.md
       - predicting.md
       - inspection.md
+      - multi-label.md
       - upkeep.md
       - pictures.md
       - serving.md

@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "--no-names", dest="names", action="store_false", default=None, help="leave the classes' names unread"
     )
+    add("--multi-label", action="store_true", help="a picture may have several classes, or none")
     add("--finetune", action="store_true", help="train a few weights too, and keep them if that helps (slow)")
     add("--head", metavar="H", default=AUTO, help=f"{', '.join(HEAD_NAMES)} (default: {AUTO})")
     add("--skip-unreadable", action="store_true", help="leave out files that cannot be read as pictures")
@@ -52,7 +53,8 @@ def _fit(arguments: argparse.Namespace) -> None:
     out = arguments.out
     check_classifier_folder(out, overwrite=arguments.overwrite)
     options = {
-        name: getattr(arguments, name) for name in ("head", "skip_unreadable", "names", "finetune", "group")
+        name: getattr(arguments, name)
+        for name in ("head", "skip_unreadable", "names", "finetune", "group", "multi_label")
     }
     classifier = Classifier.fit(arguments.photos, **backbone_options(arguments), **options)
     classifier.save(out, overwrite=arguments.overwrite)

@@ -160,7 +160,8 @@ def _forms(
         forms.append(prediction_output.json_list(extra_fields))
     elif not arguments.csv:
         paths = [picture.name for picture in pictures]
-        forms.append(prediction_output.table(paths, classifier.classes, has_review, bool(arguments.maps)))
+        labels = classifier.classes + classifier.example_set.classes  # an example's label may join several
+        forms.append(prediction_output.table(paths, labels, has_review, bool(arguments.maps)))
     return forms
 
 

@@ -43,6 +43,7 @@ from fewshot_tf.classifier.head.heads import (
     HEAD_NAMES,
     Decision,
     HeadChoice,
+    MultiLabelHead,
     strictness_of,
 )
 from fewshot_tf.classifier.head.options import FitOptions
@@ -56,6 +57,7 @@ from fewshot_tf.classifier.storage import (
     JOURNAL_FILE,
     check_classifier_folder,
     is_classifier,
+    is_multi_label,
     read_description,
 )
 from fewshot_tf.classifier.versions import editing, previous_version, save_next_version
@@ -89,6 +91,7 @@ __all__ = [
     "FlaggedExample",
     "HeadChoice",
     "LabelledPicture",
+    "MultiLabelHead",
     "PairedScores",
     "PictureInput",
     "PlaceMap",
@@ -101,6 +104,7 @@ __all__ = [
     "evidence_map",
     "example_pictures",
     "is_classifier",
+    "is_multi_label",
     "label_text",
     "list_examples",
     "paired_scores",

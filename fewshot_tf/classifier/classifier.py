@@ -11,11 +11,19 @@ import numpy as np
 
 from fewshot_tf.classifier import migrations, storage
 from fewshot_tf.classifier.data.examples import ExampleSet, check_counts, read_examples
+from fewshot_tf.classifier.data.label_sets import (
+    check_label_sets,
+    classes_in,
+    label_of,
+    marks_of,
+    with_class_renamed,
+)
 from fewshot_tf.classifier.data.labels import (
     Examples,
     Groups,
     LabelledPicture,
     Labels,
+    label_set_text,
     label_text,
     list_examples,
     pictures_to_learn,
@@ -42,7 +50,14 @@ from fewshot_tf.classifier.fitting import (
     labels_to_count,
 )
 from fewshot_tf.classifier.head.accuracy import STRANGER
-from fewshot_tf.classifier.head.heads import AUTO, DEFAULT_STRICTNESS, HEAD_NAMES, Decision, strictness_of
+from fewshot_tf.classifier.head.heads import (
+    AUTO,
+    DEFAULT_STRICTNESS,
+    HEAD_NAMES,
+    Decision,
+    MultiLabelHead,
+    strictness_of,
+)
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.review import MAX_MISS, ReviewFigures, review_figures
 from fewshot_tf.classifier.maps import evidence
@@ -110,6 +125,7 @@ class Classifier:
         finetune: bool = False,
         precision: str = "auto",
         group: Groups = None,
+        multi_label: bool = False,
     ) -> "Classifier":
         """Learn the classes from a few examples of each, from their names, or from both.
 
@@ -138,6 +154,8 @@ class Classifier:
             precision: "float32", or "auto" for bfloat16 where that is faster. Exports are float32.
             group: the table's column that says which pictures show the same part, site or patient; or, with
                 `labels`, such a name for each picture. The estimate holds a group's pictures out together.
+            multi_label: a picture may have several classes, or none. Each of `labels` is then a list of
+                classes, text such as "miner;rust", or a row of 0 and 1.
 
         Returns:
             The classifier. Its `report` says how good it is.
@@ -153,17 +171,27 @@ class Classifier:
             raise unknown_name("head", head, HEAD_NAMES)
         if examples is None and (finetune or labels is not None):
             raise UserError("There are no examples. Give some, or drop `finetune` and `labels`.")
-        listed = [] if examples is None else list_examples(examples, labels, group=group, to_learn=True)
-        warn_of_doubtful_labels({labelled.label for labelled in listed})
+        if multi_label and (examples is None or names or finetune or head != AUTO):
+            raise UserError(
+                "`multi_label` learns from examples, with a head of its own. Give examples, and drop "
+                "`names`, `finetune` and `head`."
+            )
+        listed = []
+        if examples is not None:
+            listed = list_examples(examples, labels, group=group, to_learn=True, multi_label=multi_label)
+        _warn_of_doubtful([labelled.label for labelled in listed], multi_label)
         to_learn = pictures_to_learn(listed)
         given_labels = [labelled.label for labelled in to_learn]
+        if multi_label:
+            check_label_sets(given_labels)
         if examples is not None:
             check_counts(given_labels)
         pictures = [labelled.picture for labelled in to_learn]
         source = choose_source(backbone, init, size, crop, pictures, tiles, precision)
 
         words = given_words(names, None if examples is None else sorted(set(given_labels)))
-        options = FitOptions(head, None if names is False else ClassNames.of(source, words))
+        class_names = None if names is False or multi_label else ClassNames.of(source, words)
+        options = FitOptions(head, class_names, multi_label=multi_label)
         if examples is None:
             if not words:
                 raise UserError("There is nothing to learn from. Give examples, `names`, or both.")
@@ -244,8 +272,14 @@ class Classifier:
         """
         examples = self.example_set
         return [
-            (name, self._shown[label]) for name, label in zip(examples.names, examples.labels, strict=True)
+            (name, self._shown.get(label, label))
+            for name, label in zip(examples.names, examples.labels, strict=True)
         ]
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether a picture may have several classes, or none."""
+        return self.options.multi_label
 
     @property
     def labels(self) -> list[str]:
@@ -306,6 +340,8 @@ class Classifier:
         self, pictures: Iterable[PictureInput], unknown: float | str = DEFAULT_STRICTNESS, maps: bool = False
     ) -> Iterator[Answer]:
         """`predict_each`, with each picture's framed pixels and nearest example, and perhaps its map."""
+        if self.multi_label and strictness_of(unknown) not in (0, DEFAULT_STRICTNESS):
+            raise UserError("A classifier of several labels calls nothing unknown. Drop `unknown`.")
         return self._predictor.answers(pictures, strictness_of(unknown), maps)
 
     def decide(
@@ -322,6 +358,8 @@ class Classifier:
 
     def predict_proba(self, pictures: Pictures) -> np.ndarray:
         """Each class's probability, given that the picture shows one of the classes.
+
+        With `multi_label`, each class has a probability of its own, and they need not sum to 1.
 
         Args:
             pictures: as for `predict`. One that cannot be read raises `UserError`.
@@ -353,6 +391,8 @@ class Classifier:
     def score(self, examples: Examples, labels: Labels = None) -> float:
         """The share of labelled pictures whose likeliest class is theirs. `evaluate` says much more.
 
+        With `multi_label`, it is the share of pictures that get exactly their classes.
+
         Args:
             examples: as for `fit`. Where the source has a test part, only that is scored.
             labels: as for `add`. A picture of a class that the classifier lacks counts as wrong.
@@ -364,7 +404,12 @@ class Classifier:
             >>> fs.Classifier.fit("photos", backbone="runs/melr").score("photos") > 0.5
             True
         """
-        tests = pictures_to_score(list_examples(examples, labels, self.encoder.framing.tones))
+        tests = pictures_to_score(self._list_examples(examples, labels))
+        if isinstance(self.head, MultiLabelHead):
+            features = self.encoder.embed_all([test.picture for test in tests])
+            present = self.head.present(self.decide(features).probabilities)
+            marks = marks_of([test.label for test in tests], self.classes)
+            return float((present == marks).all(axis=1).mean())
         class_numbers = self.class_numbers
         strangers = sorted({test.label for test in tests} - set(class_numbers))
         if strangers:
@@ -399,9 +444,9 @@ class Classifier:
             >>> classifier.add("new.jpg", "rabbits").classes
             ['cats', 'dogs', 'rabbits']
         """
-        listed = list_examples(examples, labels, self.encoder.framing.tones, group)
+        listed = self._list_examples(examples, labels, group)
         listed = [labelled._replace(label=self._as_spelt(labelled.label)) for labelled in listed]
-        warn_of_doubtful_labels({*self.labels, *(labelled.label for labelled in listed)})
+        _warn_of_doubtful(self.labels + [labelled.label for labelled in listed], self.multi_label)
         to_learn = pictures_to_learn(listed)
         known_labels = labels_to_count(self.example_set, self.options)
         check_counts([*known_labels, *(labelled.label for labelled in to_learn)])
@@ -448,7 +493,9 @@ class Classifier:
         if good is not None and promise != MAX_MISS:
             raise UserError("`good` goes with `max_miss`. Drop it.")
         good_class = calibration.good_class_of(self.labels, good) if promise == MAX_MISS else None
-        tests = pictures_to_score(list_examples(examples, labels, self.encoder.framing.tones, group))
+        if self.multi_label and max_miss is not None:
+            raise UserError("A classifier of several labels has no good class to pass. Use `max_error`.")
+        tests = pictures_to_score(self._list_examples(examples, labels, group))
         scores = score_pictures(self, tests)
         _check_can_calibrate(scores)
         for message in scores.left_out:
@@ -479,12 +526,14 @@ class Classifier:
         """
         old = self._existing(old)
         new = self._as_spelt(label_text(new, "The new name"))
+        if self.multi_label:
+            return self._rename_in_label_sets(old, new)
         labels = self.example_set.labels.copy()
         labels[labels == old] = new
         return self._refit(self.example_set.with_columns(labels=labels), self.options.renamed(old, new))
 
     def remove(self, label: Any) -> "Classifier":
-        """Forget a class and its examples.
+        """Forget a class and its examples. With `multi_label`, they stay as examples of their other classes.
 
         Args:
             label: the class. At least two must remain.
@@ -498,6 +547,8 @@ class Classifier:
             ['dogs', 'owls']
         """
         label = self._existing(label)
+        if self.multi_label:
+            return self._rename_in_label_sets(label, None)
         others = self.example_set.take(self.example_set.labels != label)
         return self._refit(others, self.options.renamed(label, None))
 
@@ -521,7 +572,8 @@ class Classifier:
         if label is None:
             return self._refit(examples.take(~is_chosen), self.options)
         labels = examples.labels.copy()
-        labels[is_chosen] = self._as_spelt(label_text(label, "The label"))
+        as_text = label_set_text if self.multi_label else label_text
+        labels[is_chosen] = self._as_spelt(as_text(label, "The label"))
         return self._refit(examples.with_columns(labels=labels), self.options)
 
     def save(self, path: Place, overwrite: bool = False) -> None:
@@ -574,7 +626,8 @@ class Classifier:
         self.report = parts.report
         self.review_rule = parts.review_rule
         labels = parts.options.classes_of(parts.example_set)
-        self._shown = dict(zip(labels, shown_labels(labels), strict=True))
+        shown = labels if self.multi_label else shown_labels(labels)
+        self._shown = dict(zip(labels, shown, strict=True))
         vars(self).pop("_predictor", None)
 
     def _change_to(self, parts: ClassifierParts) -> None:
@@ -604,6 +657,17 @@ class Classifier:
             self.report["test"] = scores.summary()
             self.report["warnings"] += scores.warnings()
         return self
+
+    def _rename_in_label_sets(self, old: str, new: str | None) -> "Classifier":
+        labels = np.array([with_class_renamed(label, old, new) for label in self.example_set.labels], object)
+        return self._refit(self.example_set.with_columns(labels=labels), self.options)
+
+    def _list_examples(
+        self, examples: Examples, labels: Labels, group: Groups = None
+    ) -> list[LabelledPicture]:
+        return list_examples(
+            examples, labels, self.encoder.framing.tones, group, multi_label=self.multi_label
+        )
 
     def _inputs(self, pictures: Pictures) -> Iterator[PictureInput]:
         return picture_inputs(pictures, ArrayRanges(self.encoder.framing.tones))
@@ -641,9 +705,13 @@ def _check_can_calibrate(scores: Scores) -> None:
         )
     if not scores.pictures:
         raise UserError(f"No picture is left to calibrate on. {' '.join(scores.left_out)}")
-    if np.all(scores.truth == STRANGER):
+    if np.all(scores.truth == STRANGER) or (scores.is_multi_label and not scores.summary()):
         labels = sorted({labelled.label for labelled in scores.pictures})
         raise UserError(
             f"These pictures have the classes {some_of(labels, 5)}, and the classifier has "
             f"{some_of(scores.classes, 5)}. Give them the classifier's names."
         )
+
+
+def _warn_of_doubtful(labels: Sequence[str], multi_label: bool) -> None:
+    warn_of_doubtful_labels(set(classes_in(label_of(labels)) if multi_label else labels))

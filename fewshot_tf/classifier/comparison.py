@@ -117,6 +117,8 @@ def _difference(gains: np.ndarray, groups: np.ndarray) -> dict[str, Any]:
 
 def _warnings(old: Scores, new: Scores, lone_class: str | None) -> list[str]:
     warnings = list(dict.fromkeys([*old.left_out, *new.left_out]))
+    if new.is_multi_label:
+        return [*warnings, "An answer counts as right if it has exactly the picture's classes."]
     if lone_class is not None:
         return [*warnings, f"An answer counts as right if it tells '{lone_class}' from everything else."]
     unshared = sorted(set(old.classes) ^ set(new.classes))

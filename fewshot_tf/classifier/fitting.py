@@ -12,7 +12,7 @@ from fewshot_tf.classifier.data.labels import LabelledPicture
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.source import BackboneSource
 from fewshot_tf.classifier.head.good_class import named_good_class
-from fewshot_tf.classifier.head.heads import AUTO, Head, LinearHead
+from fewshot_tf.classifier.head.heads import AUTO, Head, LinearHead, MultiLabelHead
 from fewshot_tf.classifier.head.leaving_out import idle_backbone, is_as_good, without_backbone
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport
@@ -26,6 +26,7 @@ from pipelines.progress import log
 MOST_TO_TRY_TILES = 150
 ACCURACY_TO_TRY_TILES = 0.85
 LEAST_MISTAKES_SPARED = 3
+MOST_VIEWS_WITH_PATCHES = 1000
 LEAST_SHARE_CUT = 0.02
 
 
@@ -46,6 +47,8 @@ def fit_examples(
     """Fit a head to examples that are embedded. Reading new names may need the text tower's files."""
     from fewshot_tf.classifier.head.fit import fit_head  # it imports SciPy, which predicting does not need
 
+    if options.multi_label:
+        examples = examples.with_labels_joined()
     examples = examples.in_order()
     options = options.with_names_read(examples, encoder, may_download)
     head, report = fit_head(examples, encoder.layout, options)
@@ -70,7 +73,9 @@ def fit_pictures(
     if source.crop is not None:
         warn_if_not_cropped(listed, source.framing)
     given_source = source
-    if is_one_class or (named_good_class(labels) and options.head == AUTO and not finetune):
+    if options.multi_label:
+        source = _with_patches(source, len(listed))
+    elif is_one_class or (named_good_class(labels) and options.head == AUTO and not finetune):
         source = source.for_inspection(len(listed), try_tiles)
     read = read_examples(listed, source.framing, skip_unreadable, options.named_classes)
     if encoder is None or source is not given_source:
@@ -85,6 +90,8 @@ def fit_pictures(
         )
     elif finer:
         log.info("Trying %d × %d tiles, in case small details matter; `tiles=1` skips this.", *finer.grid)
+        if options.multi_label:
+            finer = _with_patches(finer, len(listed))
         finer_read = read_examples(read.listed, finer.framing, skip_unreadable)
         tiled = fit_read_pictures(Encoder.of(finer, like=encoder), finer_read, parts.options)
         if _spares_enough(parts.head, tiled.head):
@@ -138,6 +145,12 @@ def warn_if_not_cropped(listed: Sequence[LabelledPicture], framing: Framing) -> 
         )
 
 
+def _with_patches(source: BackboneSource, picture_count: int) -> BackboneSource:
+    """The source whose rows end with a picture's patches, unless those would take too much room."""
+    views = picture_count * source.grid[0] * source.grid[1]
+    return source._replace(patches=views <= MOST_VIEWS_WITH_PATCHES)
+
+
 def _check_can_finetune(source: BackboneSource, is_one_class: bool) -> None:
     if is_one_class:
         raise UserError("Fine-tuning needs at least two classes. Drop `finetune`.")
@@ -146,14 +159,14 @@ def _check_can_finetune(source: BackboneSource, is_one_class: bool) -> None:
 
 
 def _has_room_to_gain(head: Head) -> bool:
-    if not isinstance(head, LinearHead) or not len(head.held_out_right):
+    if not isinstance(head, LinearHead | MultiLabelHead) or not len(head.held_out_right):
         return False
     return bool(head.held_out_right.mean() < ACCURACY_TO_TRY_TILES)
 
 
 def _spares_enough(whole: Head, tiled: Head) -> bool:
     """Whether tiles spare a quarter of the held-out mistakes, and at least a few."""
-    assert isinstance(whole, LinearHead) and isinstance(tiled, LinearHead)
+    assert isinstance(whole, LinearHead | MultiLabelHead) and isinstance(tiled, LinearHead | MultiLabelHead)
     if not len(tiled.held_out_right):
         return False
     count = len(whole.held_out_right)

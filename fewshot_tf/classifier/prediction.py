@@ -2,19 +2,21 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from fewshot_tf.classifier.data.examples import ExampleSet
+from fewshot_tf.classifier.data.label_sets import JOINER
 from fewshot_tf.classifier.data.labels import UNKNOWN
 from fewshot_tf.classifier.data.pictures import DecodedPicture, ExamplePicture, PictureInput, read_in_batches
 from fewshot_tf.classifier.features.encoder import Encoder
-from fewshot_tf.classifier.head.heads import Head
+from fewshot_tf.classifier.head.heads import Head, MultiLabelHead
 from fewshot_tf.classifier.head.review import ReviewRule
 from fewshot_tf.classifier.maps import PlaceMap, place_map
+from pipelines.sources.listing import NO_CLASS
 
 RUNNERS_UP = 3
 
@@ -25,7 +27,7 @@ class Prediction:
 
     Args:
         path: the file, or `<picture N>` for the Nth picture of a list.
-        label: a class, or "unknown".
+        label: a class, or "unknown". With `multi_label`, its classes joined by ";", or "" for none.
         confidence: the probability of the likeliest class, given that the picture shows one of the classes.
             For a lone class, it is above a half if the picture is of it, and falls as the picture strays.
         known: whether it seems to show one of them.
@@ -39,6 +41,7 @@ class Prediction:
             sets it, when it draws maps.
         y: the same, as a share of its height.
         map: the file of that map.
+        probabilities: with `multi_label`, each class's own probability.
 
     Examples:
         >>> from fewshot_tf import Prediction
@@ -59,11 +62,12 @@ class Prediction:
     x: float | None = None
     y: float | None = None
     map: str | None = None
+    probabilities: dict[str, float] | None = field(default=None, hash=False)
 
     def __str__(self) -> str:
         if self.error:
             return f"unreadable ({self.error})"
-        return f"{self.label} ({self.confidence:.0%})" if self.known else UNKNOWN
+        return f"{self.label or NO_CLASS} ({self.confidence:.0%})" if self.known else UNKNOWN
 
 
 class Answer(NamedTuple):
@@ -119,16 +123,22 @@ class Predictor:
             probabilities = decision.probabilities[place]
             likeliest = int(decision.likeliest[place])
             known = bool(decision.known[place])
+            given = [likeliest] if known else []
+            by_class = None
+            if isinstance(self._head, MultiLabelHead):
+                given = np.flatnonzero(self._head.present(probabilities)).tolist()
+                by_class = dict(zip(self._classes, probabilities.tolist(), strict=True))
             ranking = np.argsort(-probabilities, kind="stable")
-            others = ranking[1:] if known or len(ranking) == 1 else ranking
-            nearest = None
+            others = ranking[~np.isin(ranking, given)] if len(ranking) > 1 else ranking[:0]
+            nearest, nearest_label = None, ""
             if row is not None:
+                nearest_label = self._examples.labels[row]
                 nearest = ExamplePicture(
                     self._examples.names[row], self._examples.digests[row], self._encoder.framing
                 )
             prediction = Prediction(
                 path=picture.name,
-                label=self._classes[likeliest] if known else UNKNOWN,
+                label=JOINER.join(self._classes[number] for number in given) if known else UNKNOWN,
                 confidence=float(decision.confidences[place]),
                 known=known,
                 familiarity=float(decision.familiarities[place]),
@@ -136,8 +146,9 @@ class Predictor:
                     (self._classes[other], float(probabilities[other])) for other in others[:RUNNERS_UP]
                 ),
                 nearest_example=nearest.name if nearest else None,
-                nearest_label=self._shown[self._examples.labels[row]] if nearest else None,
+                nearest_label=self._shown.get(nearest_label, nearest_label) if nearest else None,
                 review=reviews[place],
+                probabilities=by_class,
             )
             found_map = None
             if maps:

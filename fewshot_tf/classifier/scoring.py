@@ -1,5 +1,6 @@
 """How a classifier does on labelled pictures that it has not learnt. All shares are in per cent."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -7,9 +8,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fewshot_tf.classifier.data.examples import ExampleSet
-from fewshot_tf.classifier.data.groups import sort_out_tests
+from fewshot_tf.classifier.data.groups import SortedTests, sort_out_tests
+from fewshot_tf.classifier.data.label_sets import classes_in, label_of, marks_of
 from fewshot_tf.classifier.data.labels import LabelledPicture
-from fewshot_tf.classifier.data.pictures import PictureInput
+from fewshot_tf.classifier.data.pictures import PictureInput, pixel_digest
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.head.accuracy import (
     STRANGER,
@@ -20,12 +22,18 @@ from fewshot_tf.classifier.head.accuracy import (
     wilson_interval,
 )
 from fewshot_tf.classifier.head.alarms import inspection_figures
-from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision, Head, OneClassHead
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision, Head, MultiLabelHead, OneClassHead
+from fewshot_tf.classifier.head.label_set_figures import (
+    LabelSetFigures,
+    label_set_figures,
+    label_set_warnings,
+)
 from fewshot_tf.classifier.head.review import Sample
 from fewshot_tf.classifier.prediction import Answer
 from pipelines.errors import some_of
 from pipelines.pictures import UnreadablePicture
 from pipelines.progress import progress_bar
+from pipelines.sources.listing import NO_CLASS
 
 CONFIDENCE_BINS = 10
 
@@ -69,13 +77,18 @@ class Scores(NamedTuple):
     """It is set for an inspection that has learnt kinds of defect."""
     good_odds: np.ndarray | None = None
     """For such an inspection, how many times as likely good is as the likeliest kind of defect."""
+    is_multi_label: bool = False
+    """If so, each of `classes` joins some of the classifier's, and an answer is right only as a whole."""
+    label_set_figures: LabelSetFigures | None = None
 
     @property
     def is_one_class(self) -> bool:
-        return len(self.classes) == 1
+        return len(self.classes) == 1 and not self.is_multi_label
 
     def summary(self) -> dict[str, Any] | None:
         """The accuracies, or for one class the defects caught. It is None if no picture counts."""
+        if self.is_multi_label:
+            return dict(self.label_set_figures) if self.label_set_figures else None
         belongs = self.truth != STRANGER
         kinds = np.array([labelled.label for labelled in self.pictures], object)
         if self.is_one_class and self.pictures:
@@ -108,6 +121,8 @@ class Scores(NamedTuple):
         """What must be said beside the summary."""
         if self.is_one_class:
             return self.left_out
+        if self.is_multi_label:
+            return self.left_out + label_set_warnings(self.label_set_figures, "test pictures")
         messages = []
         strangers = [self.pictures[row].label for row in np.flatnonzero(self.truth == STRANGER)]
         if strangers:
@@ -142,18 +157,15 @@ def score_pictures(
     """Score the pictures that repeat no example."""
     classes, class_numbers = classifier.classes, classifier.class_numbers
     sorted_tests = sort_out_tests(tests, classifier.example_set, classifier.encoder.framing)
+    if isinstance(classifier.head, MultiLabelHead):
+        return _score_label_sets(classifier, classifier.head.thresholds, sorted_tests, strictness)
     pictures = sorted_tests.new
     truths = [class_numbers.get(test.label, STRANGER) for test in pictures]
     likeliest, predictions, probabilities = [], [], []
-    answers = classifier.answers((test.picture for test in pictures), strictness)
-    with progress_bar("Testing", len(pictures), "picture") as bar:
-        for answer in answers:
-            if answer.prediction.error:  # it has changed since it was read
-                raise UnreadablePicture(answer.prediction.path, answer.prediction.error)
-            likeliest.append(answer.likeliest)
-            predictions.append(answer.prediction)
-            probabilities.append(answer.probabilities)
-            bar.update()
+    for answer in _answers(classifier, pictures, strictness):
+        likeliest.append(answer.likeliest)
+        predictions.append(answer.prediction)
+        probabilities.append(answer.probabilities)
     scores = Scores(
         classes,
         pictures,
@@ -173,6 +185,60 @@ def score_pictures(
         good_odds = chances[:, good_class] / np.delete(chances, good_class, axis=1).max(axis=1).clip(1e-30)
         return scores._replace(good_class=good_class, good_odds=good_odds)
     return scores
+
+
+def _score_label_sets(
+    classifier: Scorable, thresholds: np.ndarray, sorted_tests: SortedTests, strictness: float
+) -> Scores:
+    # A picture that lies in two class folders is one picture, with both classes.
+    first_rows: dict[str, int] = {}
+    labels: dict[str, str] = {}
+    answers = []
+    for row, answer in enumerate(_answers(classifier, sorted_tests.new, strictness)):
+        assert answer.pixels is not None
+        digest = pixel_digest(answer.pixels)
+        labels[digest] = label_of([labels.get(digest, ""), sorted_tests.new[row].label])
+        if first_rows.setdefault(digest, row) == row:
+            answers.append(answer._replace(pixels=None))
+
+    classes = classifier.classes
+    rows = list(first_rows.values())
+    pictures = [sorted_tests.new[row]._replace(label=labels[digest]) for digest, row in first_rows.items()]
+    marks = marks_of(labels.values(), classes)
+    right = [label_of(itertools.compress(classes, row)) or NO_CLASS for row in marks]
+    given = [answer.prediction.label or NO_CLASS for answer in answers]
+    label_sets, numbers = np.unique(np.array(right + given, object), return_inverse=True)
+    probabilities = np.array([answer.probabilities for answer in answers], np.float32)
+    left_out = _left_out(sorted_tests.unreadable, sorted_tests.learnt + sorted_tests.repeats)
+    strangers = [name for name in classes_in(label_of(labels.values())) if name not in classes]
+    if strangers:
+        left_out.append(f"The test leaves out the classes that have no example: {some_of(strangers, 5)}.")
+    return Scores(
+        label_sets.tolist(),
+        pictures,
+        groups=sorted_tests.groups[rows],
+        truth=numbers[: len(right)],
+        predicted=numbers[len(right) :],
+        confidences=np.array([answer.prediction.confidence for answer in answers], float),
+        familiarities=np.ones(len(rows)),
+        known=np.ones(len(rows), bool),
+        learnt=sorted_tests.learnt,
+        repeats=sorted_tests.repeats,
+        left_out=left_out,
+        is_multi_label=True,
+        label_set_figures=label_set_figures(
+            marks, probabilities, thresholds, classes, sorted_tests.groups[rows]
+        ),
+    )
+
+
+def _answers(classifier: Scorable, tests: Sequence[LabelledPicture], strictness: float) -> Iterator[Answer]:
+    with progress_bar("Testing", len(tests), "picture") as bar:
+        for answer in classifier.answers((test.picture for test in tests), strictness):
+            if answer.prediction.error:  # it has changed since it was read
+                raise UnreadablePicture(answer.prediction.path, answer.prediction.error)
+            yield answer
+            bar.update()
 
 
 def _left_out(unreadable: list[str], copies: list[str]) -> list[str]:

@@ -40,6 +40,11 @@ def is_classifier(folder: Path) -> bool:
     return (folder / DESCRIPTION_FILE).is_file()
 
 
+def is_multi_label(folder: Path) -> bool:
+    """Whether the classifier there gives several labels a picture. It is not loaded."""
+    return read_description(folder).get("options", {}).get("multi_label", False)
+
+
 def read_description(folder: Path) -> dict[str, Any]:
     """What `classifier.json` holds. In every format, its `examples` have `label`, `name` and `digest`."""
     if is_classifier(folder):
@@ -155,6 +160,7 @@ def to_stored(parts: ClassifierParts) -> tuple[dict[str, Any], dict[str, bytes]]
             "head": options.head if isinstance(options.head, str) else options.head.name,
             "names": names,
             "named_classes": list(options.named_classes),
+            "multi_label": options.multi_label,
         },
         "encoder": encoder.description,
         "examples": [
@@ -206,6 +212,7 @@ def from_stored(description: dict[str, Any], files: dict[str, bytes]) -> Classif
         head=stored_options["head"],
         names=stored_options["names"] and ClassNames.from_stored(stored_options["names"], arrays["names"]),
         named_classes=tuple(stored_options["named_classes"]),
+        multi_label=stored_options["multi_label"],
     )
     adapter = encoder.layout.adapter
     head = HEAD_KINDS[description["head"]["kind"]](

@@ -12,6 +12,7 @@ from fewshot_tf.classifier import (
     LabelledPicture,
     Scores,
     is_classifier,
+    is_multi_label,
     list_examples,
     paired_scores,
     pictures_to_score,
@@ -56,7 +57,7 @@ def names_classifier(arguments: argparse.Namespace) -> bool:
 def evaluate_classifier(arguments: argparse.Namespace, parser: Parser) -> None:
     strictness = strictness_of(arguments.unknown)
     models = _models(arguments, parser)
-    listed = list_examples(arguments.data, group=arguments.group)
+    listed = list_examples(arguments.data, group=arguments.group, multi_label=_are_multi_label(models))
     tests = pictures_to_score(listed)
     if len(tests) < len(listed):
         log.info("Scoring the test part: %d of the %d pictures.", len(tests), len(listed))
@@ -92,6 +93,10 @@ def _test(
         if page:
             page.write_inspection(scores, figures)
         return figures, score_text.inspection_text(figures, style)
+    if scores.is_multi_label:
+        if page:
+            page.write_mistakes(scores, figures)
+        return figures, score_text.label_set_text(figures, style)
     figures |= scores.details()
     if page:
         page.write_mistakes(scores, figures)
@@ -128,9 +133,16 @@ def _models(arguments: argparse.Namespace, parser: Parser) -> list[Path]:
     return models
 
 
+def _are_multi_label(models: list[Path]) -> bool:
+    kinds = {is_multi_label(model) for model in models}
+    if len(kinds) > 1:
+        raise UserError("Only one of the two gives several labels a picture. Test each on its own.")
+    return kinds.pop()
+
+
 def _check_classes(classifier: Classifier, tests: list[LabelledPicture], data: str) -> None:
     labels = {test.label for test in tests}
-    if labels.isdisjoint(classifier.class_numbers):
+    if not classifier.multi_label and labels.isdisjoint(classifier.class_numbers):
         raise UserError(
             f"{data} has the classes {some_of(sorted(labels), 5)}, and the classifier has "
             f"{some_of(classifier.classes, 5)}. Give the test's classes the classifier's names."

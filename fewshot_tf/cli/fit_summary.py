@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fewshot_tf.classifier import FitReport
-from fewshot_tf.cli.score_text import alarm_lines
+from fewshot_tf.cli.score_text import alarm_lines, label_set_lines, label_set_table
 from fewshot_tf.cli.terminal import printable
+from fewshot_tf.reports.tables import as_plain_text
 
 HEADS = {
     "prototypes": "prototypes",
@@ -38,6 +39,15 @@ def fit_summary(report: FitReport, out: Path) -> str:
         *_splits(report["splits"]),
         *([f"Held out together: {report['found_groups']}"] if report["found_groups"] else []),
         *_choices(report),
+        *(_several_labels(report) if "multi_label" in report else _one_label(report)),
+        "",
+        f"Saved. Label pictures with: fewshot-tf predict {shlex.quote(str(out))} PICTURES",
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def _one_label(report: FitReport) -> list[str]:
+    return [
         *_estimate(report),
         *_test(report["test"]),
         *(f"Warning: {warning}" for warning in report["warnings"]),
@@ -45,10 +55,17 @@ def fit_summary(report: FitReport, out: Path) -> str:
         *_weakest(report["test"], "Weakest classes in the test part:"),
         *_confusions(report),
         *_flagged(report),
-        "",
-        f"Saved. Label pictures with: fewshot-tf predict {shlex.quote(str(out))} PICTURES",
     ]
-    return "\n".join(map(printable, lines))
+
+
+def _several_labels(report: FitReport) -> list[str]:
+    lines = [f"Warning: {warning}" for warning in report["warnings"]]
+    parts = {"examples held out in turn": report["multi_label"], "test pictures": report["test"]}
+    for pictures, figures in parts.items():
+        if figures:
+            table = label_set_table(figures, f"On {figures['pictures']:,} {pictures}, with 95% intervals")
+            lines += ["", *as_plain_text(table).splitlines(), *label_set_lines(figures)]
+    return lines
 
 
 def _choices(report: FitReport) -> list[str]:

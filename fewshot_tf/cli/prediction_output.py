@@ -12,6 +12,7 @@ from fewshot_tf.classifier import UNKNOWN, Answer
 from fewshot_tf.cli.terminal import printable
 from fewshot_tf.reports.classifier.prediction_table import prediction_table
 from fewshot_tf.reports.classifier.sorted_copies import sorting_into
+from pipelines.sources.listing import NO_CLASS
 
 Write = Callable[[Answer], None]
 Form = AbstractContextManager[Write]
@@ -57,7 +58,7 @@ def table(paths: Sequence[str], classes: Sequence[str], has_review: bool, has_ma
         review = "yes" if prediction.review else "no"
         place = f"{prediction.x:.2f}  {prediction.y:.2f}" if has_maps else ""
         nearest = prediction.nearest_example or ""
-        print_row(prediction.path, prediction.label, confidence, review, place, rivals, nearest)
+        print_row(prediction.path, prediction.label or NO_CLASS, confidence, review, place, rivals, nearest)
 
     print_row("path", "label", "confidence", "review", "x     y   ", "runners-up", "nearest example")
     yield write
@@ -72,6 +73,8 @@ def json_list(extra_fields: Sequence[str]) -> Iterator[Write]:
         nonlocal separator
         fields = {name: getattr(answer.prediction, name) for name in (*JSON_FIELDS, *extra_fields)}
         fields["runners_up"] = [{"label": name, "probability": share} for name, share in fields["runners_up"]]
+        if answer.prediction.probabilities:
+            fields["probabilities"] = answer.prediction.probabilities
         _print(separator + json.dumps(fields))
         separator = ",\n"
 
@@ -93,8 +96,8 @@ def sorted_copies(folder: Path) -> Iterator[Write]:
     with sorting_into(folder) as copy:
 
         def write(answer: Answer) -> None:
-            if answer.prediction.label:
-                copy(Path(answer.prediction.path), answer.prediction.label)
+            if answer.prediction.label is not None:
+                copy(Path(answer.prediction.path), answer.prediction.label or NO_CLASS)
 
         yield write
 

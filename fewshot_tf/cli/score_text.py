@@ -45,6 +45,30 @@ def inspection_text(figures: Figures, style: str) -> str:
     return _text(lines, figures, [kinds, curve], style)
 
 
+def label_set_text(figures: Figures, style: str) -> str:
+    lines = [*label_set_lines(figures), f"Intervals are 95%, on {figures['pictures']:,} pictures."]
+    return _text(lines, figures, [label_set_table(figures, "Classes")], style)
+
+
+def label_set_lines(figures: Figures) -> list[str]:
+    """The main figures of several labels a picture."""
+    return [
+        f"Mean average precision: {_share(figures, 'mean_average_precision')}",
+        f"Macro F1: {_share(figures, 'macro_f1')}",
+        f"Every class right: {_share(figures, 'accuracy', 'interval')} of the pictures",
+    ]
+
+
+def label_set_table(figures: Figures, caption: str) -> TextTable:
+    rows = []
+    for name, row in figures["per_class"].items():
+        shares = [_share(row, kind) for kind in ("average_precision", "precision", "recall")]
+        rows.append([printable(name), str(row["pictures"]), f"{row['threshold']:.2f}", *shares])
+    return TextTable(
+        caption, ["class", "pictures", "threshold", "average precision", "precision", "recall"], rows
+    )
+
+
 def alarm_lines(figures: Figures) -> list[str]:
     """The main figures of a test of one class, as far as it has the pictures for them."""
     good = f"{figures['good']:,} good pictures"

@@ -12,6 +12,9 @@ from pipelines.sources.split_names import words_of
 
 # What labelling tools call the pictures that nobody has labelled.
 UNLABELLED = ("unlabeled", "unlabelled")
+# Among several labels a picture, these say that it has none.
+NO_CLASS = "no class"
+WORDS_FOR_NO_CLASS = (NO_CLASS, "none")
 GROUP_WORDS = {
     "group", "part", "item", "object", "serial", "lot", "batch", "specimen", "sample", "slide",
     "patient", "subject", "person", "individual", "animal", "plant", "lesion", "case", "study",
@@ -105,14 +108,17 @@ def group_like_columns(files: Iterable[ListedFile]) -> list[str]:
 
 def _with_separate_labels(entries: Sequence[Entry], multi_label: bool) -> list[Entry]:
     """A cell such as `crack;rust` becomes two labels, and a label such as `Unlabeled` becomes none."""
-    stated = {label for entry in entries if entry.place or multi_label for label in entry.labels or ()}
-    parts = split_joined_labels(stated, are_expected=multi_label)
+    cells = {label for entry in entries if entry.place or multi_label for label in entry.labels or ()}
+    parts = split_joined_labels(cells, are_expected=multi_label)
     separate = []
     for entry in entries:
         if entry.labels:
             labels = [part for label in entry.labels for part in parts.get(label, [label])]
-            classes = tuple(label for label in labels if label.lower() not in UNLABELLED)
-            entry = entry._replace(labels=None if labels and not classes else classes)
+            stated = [label for label in labels if label.lower() not in UNLABELLED]
+            classes = [
+                label for label in stated if not multi_label or label.lower() not in WORDS_FOR_NO_CLASS
+            ]
+            entry = entry._replace(labels=None if labels and not stated else tuple(classes))
         separate.append(entry)
     return separate
 

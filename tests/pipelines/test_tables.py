@@ -181,7 +181,7 @@ def read_rows(table, header, rows, **options):
         ("path,crack,rust", ["1.0e+00,TRUE", "0.0e+00,true", "0.0e+00,FALSE"]),
         ("path,crack,notes,rust", ["x,old,x", ",new,x", ",new,"]),
         ("path,label", ["rust;crack", "rust", ""]),
-        ("path,labels", ["crack | rust", "rust", ""]),
+        ("path,labels", ["crack | rust", "rust", "None"]),
         ("path,label", ['"crack, rust"', "rust", ""]),
         ("path,tags", ["\"['crack', 'rust']\"", "['rust']", "[]"]),
         ("path,label 1,label 2", ["rust,crack", "rust,", ","]),
@@ -192,7 +192,7 @@ def test_several_labels_or_none(table, header, rows):
     files = read_rows(table, header, rows, multi_label=True)
     assert [file.labels for file in files] == [("crack", "rust"), ("rust",), ()]
     if '"crack, rust"' not in rows:  # that may be one class's name
-        with pytest.raises(UserError, match=r"several classes|line \d has no label"):
+        with pytest.raises(UserError, match="several classes"):
             read_labels(table)
 
 

@@ -3,11 +3,13 @@
 import dataclasses
 import itertools
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewshot_tf.classifier.data.label_sets import label_of
 from fewshot_tf.classifier.data.labels import LabelledPicture
 from fewshot_tf.classifier.data.pictures import keep_thumbnail, pixel_digest, read_in_batches, thumbnail
 from pipelines.errors import UserError, some_of
@@ -98,6 +100,14 @@ class ExampleSet:
             first_rows.setdefault(key, row)
         rows = [first_rows[key] for key in sorted(first_rows)]
         return self if rows == list(range(len(self))) else self.take(rows)
+
+    def with_labels_joined(self) -> "ExampleSet":
+        """A picture that stands several times, such as one in two class folders, gets all its labels."""
+        labels_by_digest = defaultdict(list)
+        for digest, label in zip(self.digests, self.labels, strict=True):
+            labels_by_digest[digest].append(label)
+        labels = np.array([label_of(labels_by_digest[digest]) for digest in self.digests], object)
+        return self.with_columns(labels=labels)
 
     def updated(self, new: "ExampleSet") -> "ExampleSet":
         """With the new examples too. A picture that is here already gets the label that it has there."""

@@ -1,5 +1,6 @@
 """Pictures with their labels, from the forms in which callers give them."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Number
@@ -8,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fewshot_tf.classifier.data.label_sets import label_of
 from fewshot_tf.classifier.data.pictures import ArrayRanges, PictureInput, Pictures, is_path, picture_inputs
 from pipelines.errors import UserError
 from pipelines.framing import UNMEASURED, Tones
 from pipelines.progress import log
 from pipelines.sources.archive import is_archive
 from pipelines.sources.labelled import read_labels
-from pipelines.sources.listing import group_like_columns
+from pipelines.sources.listing import SeveralLabels, group_like_columns
 from pipelines.sources.masks import without_masks
 from pipelines.walk import picture_names, portable
 
@@ -43,6 +45,7 @@ def list_examples(
     tones: Tones = UNMEASURED,
     group: Groups = None,
     to_learn: bool = False,
+    multi_label: bool = False,
 ) -> list[LabelledPicture]:
     """Each picture with its label.
 
@@ -50,22 +53,24 @@ def list_examples(
         tones: those of the classifier that will read the pictures.
         group: the heading of a table's column of groups; or a group for each picture, beside `labels`.
         to_learn: they are a new classifier's examples, so a folder of nothing but pictures is one class.
+        multi_label: a picture may have any number of classes, which its label then joins.
     """
     if labels is None and isinstance(examples, str | os.PathLike):
         if not (group is None or isinstance(group, str)):
             raise UserError("Beside a table, `group` is the heading of one of its columns. Give that.")
-        return _from_disk(Path(examples).expanduser(), group, to_learn)
+        return _from_disk(Path(examples).expanduser(), group, to_learn, multi_label)
     ranges = ArrayRanges(tones)
     if isinstance(examples, Mapping):
         if labels is not None:
             raise UserError("A mapping of label to pictures needs no `labels`. Drop them.")
         listed = []
         for label, pictures in examples.items():
-            listed += _paired(pictures, label_text(label, "A label in the mapping"), ranges)
+            as_text = label_set_text if multi_label else label_text
+            listed += _paired(pictures, as_text(label, "A label in the mapping"), ranges, multi_label)
     elif labels is None:
         raise UserError("These pictures have no labels. Give `labels`, or a mapping of label to pictures.")
     else:
-        listed = _paired(examples, labels, ranges)
+        listed = _paired(examples, labels, ranges, multi_label)
     return listed if group is None else _with_groups(listed, group)
 
 
@@ -127,14 +132,41 @@ def label_text(label: Any, title: str) -> str:
     return text
 
 
-def _paired(given: Any, labels: Labels, ranges: ArrayRanges) -> list[LabelledPicture]:
+def label_set_text(classes: Any, title: str) -> str:
+    """The label that joins some classes, which may be given as a list, or joined already."""
+    if isinstance(classes, str):
+        return label_of([portable(classes)])
+    is_several = isinstance(classes, Iterable) and not isinstance(classes, bytes)
+    return label_of(label_text(name, title) for name in (classes if is_several else [classes]))
+
+
+def _label_set_texts(labels: Any, count: int) -> list[str]:
+    """As `label_texts`. A table of 0 and 1 has a column for each class, named by heading or by number."""
+    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+        return [label_set_text(labels, "The label")] * count
+    rows = np.asarray(labels).tolist() if hasattr(labels, "__array__") else list(labels)
+    if count == 1 and all(isinstance(row, str) for row in rows):
+        return [label_set_text(rows, "The label")]
+    if _are_marks(rows):
+        headings = getattr(labels, "columns", range(len(rows[0])))
+        rows = [itertools.compress(headings, row) for row in rows]
+    return [label_set_text(row, f"Label {place}") for place, row in enumerate(rows)]
+
+
+def _are_marks(rows: list[Any]) -> bool:
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        return False
+    return len(set(map(len, rows))) == 1 and all(mark in (0, 1) for row in rows for mark in row)
+
+
+def _paired(given: Any, labels: Labels, ranges: ArrayRanges, multi_label: bool) -> list[LabelledPicture]:
     place = Path(given).expanduser() if is_path(given) else None
     if place and place.is_dir():
         given = [place / name for name in without_masks(place, picture_names(place))]
     pictures = list(picture_inputs(given, ranges))
     if not pictures:
         raise UserError(f"There are no pictures for {labels!r}. Give at least one for each class.")
-    texts = label_texts(labels, len(pictures))
+    texts = (_label_set_texts if multi_label else label_texts)(labels, len(pictures))
     if len(texts) != len(pictures):
         raise UserError(
             f"There are {len(pictures)} pictures and {len(texts)} labels. Give one label for each."
@@ -154,11 +186,16 @@ def _with_groups(listed: list[LabelledPicture], given: str | Iterable[Any]) -> l
     return [labelled._replace(group=group) for labelled, group in zip(listed, groups, strict=True)]
 
 
-def _from_disk(place: Path, group: str | None, to_learn: bool) -> list[LabelledPicture]:
+def _from_disk(place: Path, group: str | None, to_learn: bool, multi_label: bool) -> list[LabelledPicture]:
     listed = []
     is_packed = is_archive(place)
     source = _source_name(place)
-    files = read_labels(place, group=group, flat_is_class=to_learn)
+    try:
+        files = read_labels(place, group=group, multi_label=multi_label, flat_is_class=to_learn)
+    except SeveralLabels as error:
+        raise UserError(
+            f"{error} To learn several classes a picture, fit with `multi_label=True`."
+        ) from error
     if to_learn and not any(file.group for file in files):
         for heading in group_like_columns(files)[:1]:
             log.warning(

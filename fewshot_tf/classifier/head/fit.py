@@ -7,11 +7,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fewshot_tf.classifier.data.examples import ExampleSet
+from fewshot_tf.classifier.data.label_sets import check_label_sets
 from fewshot_tf.classifier.data.labels import shown_labels
 from fewshot_tf.classifier.features.layout import FeatureLayout, RunAdapter
 from fewshot_tf.classifier.head.good_class import leading_class
 from fewshot_tf.classifier.head.heads import AUTO, PENALTIES, Head, HeadChoice, NamesHead
 from fewshot_tf.classifier.head.linear import LinearFit, NameVectors, fit_linear
+from fewshot_tf.classifier.head.multi_label import fit_multi_label, multi_label_report
 from fewshot_tf.classifier.head.one_class import fit_one_class
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import FitReport, linear_report, plain_report
@@ -28,9 +30,11 @@ def fit_head(examples: ExampleSet, layout: FeatureLayout, options: FitOptions) -
     classes = options.classes_of(examples)
     # Threads that wait for each other over small matrices take many times as long on a busy machine.
     with threadpool_limits(None if len(examples) > MOST_IN_FLOAT64 else 1):
+        if options.multi_label:
+            return _fit_to_label_sets(examples, layout, classes)
         if len(examples.classes) < len(classes):
             return _fit_to_names(examples, layout, options)
-        # Only the encoder of an inspection gives patches.
+        # Here, only the encoder of an inspection gives patches.
         is_inspection = len(classes) == 1 or (layout.patch_count and options.head not in list(PENALTIES))
         good_class = leading_class(examples.labels) if is_inspection else None
         if good_class is not None:
@@ -61,6 +65,15 @@ def _fit_to_classes(
         fold_features=fold_features,
     )
     return fit._replace(head=dataclasses.replace(fit.head, adapter=adapter))
+
+
+def _fit_to_label_sets(
+    examples: ExampleSet, layout: FeatureLayout, classes: list[str]
+) -> tuple[Head, FitReport]:
+    check_label_sets(examples.labels)
+    features, adapter = _adapted(examples, layout)
+    fit = fit_multi_label(features, examples, classes, layout)
+    return dataclasses.replace(fit.head, adapter=adapter), multi_label_report(fit, examples, layout, classes)
 
 
 def _fit_to_good_class(

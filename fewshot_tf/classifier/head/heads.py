@@ -344,7 +344,72 @@ class OneClassHead(Head):
         return _softmax(xp.stack(logits, axis=1), xp)
 
 
-HEAD_KINDS: dict[str, type[Head]] = {head.kind: head for head in (LinearHead, NamesHead, OneClassHead)}
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class MultiLabelHead(Head):
+    """Any number of classes a picture, each with a probability of its own. It calls nothing unknown.
+
+    A class's logit has a part from the rows, and one from how closely the picture matches each rare patch.
+    """
+
+    kind = "multi-label"
+    kernel: np.ndarray
+    bias: np.ndarray
+    thresholds: np.ndarray
+    """A picture has a class if its probability is at least this, `[classes]`."""
+    patch_centre: np.ndarray
+    rare_patches: np.ndarray
+    """Directions from the centre, `[count, width]`. It is empty if the backbone gives no patches."""
+    usual_matches: np.ndarray
+    """How closely the examples match each rare patch, on average."""
+    patch_kernel: np.ndarray
+    """`[rare patches, classes]`."""
+    held_out_right: np.ndarray
+    """Whether each example of the estimate got all its classes right when it was held out."""
+
+    @property
+    def class_count(self) -> int:
+        return len(self.bias)
+
+    def decide(self, features: Array, strictness: float, xp: ModuleType = np) -> Decision:
+        """The confidence is the probability that every class is rightly given or withheld."""
+        decision = super().decide(features, strictness, xp)
+        probabilities = decision.probabilities
+        of_being_right = xp.where(self.present(probabilities), probabilities, 1 - probabilities)
+        return decision._replace(confidences=xp.prod(of_being_right, axis=1))
+
+    def present(self, probabilities: Array) -> Array:
+        """Whether each picture has each class."""
+        return probabilities >= self.thresholds
+
+    def threshold(self, strictness: float) -> float:
+        return 0.0
+
+    def _judge(self, features: Array, xp: ModuleType) -> tuple[Array, Array]:
+        logits = self._standardised(features) @ self.kernel + self.bias
+        patches = features[:, len(self.mean) :]
+        if len(self.rare_patches) and patches.shape[1]:  # the row of a single place has no patches
+            matches = best_matches(patches, self.patch_centre, self.rare_patches, xp)
+            logits += (matches - self.usual_matches) @ self.patch_kernel
+        probabilities = _sigmoid(logits, xp)
+        return probabilities, probabilities[:, 0] * 0 + 1
+
+
+HEAD_KINDS: dict[str, type[Head]] = {
+    head.kind: head for head in (LinearHead, NamesHead, OneClassHead, MultiLabelHead)
+}
+
+
+def patch_directions(patches: Array, centre: np.ndarray, xp: ModuleType = np) -> Array:
+    """From the centre to each of the patches, `[count, width]`, at unit length."""
+    centred = patches - centre
+    return centred / xp.sqrt(_squared_lengths(centred, xp) + np.float32(1e-12))[:, None]
+
+
+def best_matches(patches: Array, centre: np.ndarray, rare: np.ndarray, xp: ModuleType = np) -> Array:
+    """Each picture's best cosine with each rare patch, `[count, rare]`. Its patches stand in one row."""
+    directions = patch_directions(xp.reshape(patches, [-1, len(centre)]), centre, xp)
+    cosines = xp.reshape(directions @ rare.T, [-1, patches.shape[1] // len(centre), len(rare)])
+    return xp.max(cosines, axis=1)
 
 
 def familiarity(distance: Array, confidence: Array) -> Array:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fewshot_tf.classifier.data.examples import ExampleSet
+from fewshot_tf.classifier.data.label_sets import classes_in, label_of
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.names import ClassNames
 from fewshot_tf.classifier.head.heads import AUTO, HeadChoice
@@ -15,9 +16,13 @@ class FitOptions(NamedTuple):
     """None leaves the classes' names unread."""
     named_classes: tuple[str, ...] = ()
     """The classes that exist even without an example."""
+    multi_label: bool = False
+    """An example's label then joins any number of classes, as `miner;rust` does."""
 
     def classes_of(self, examples: ExampleSet) -> list[str]:
         """All the classes in order, as the user spelt them."""
+        if self.multi_label:
+            return classes_in(label_of(examples.classes))
         return sorted({*examples.classes, *self.named_classes})
 
     def with_names_read(

@@ -12,6 +12,7 @@ from fewshot_tf.classifier.data.examples import ExampleSet
 from fewshot_tf.classifier.features.layout import FeatureLayout
 from fewshot_tf.classifier.head.accuracy import Accuracies, accuracy_figures, accuracy_warnings, no_accuracies
 from fewshot_tf.classifier.head.heads import LEAST_TO_ESTIMATE, Head
+from fewshot_tf.classifier.head.label_set_figures import LabelSetFigures
 from pipelines.errors import some_of
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ class FitReport(Accuracies):
     test: dict[str, Any] | None
     warnings: list[str]
     finetune: NotRequired[FineTuning]
+    multi_label: NotRequired[LabelSetFigures | None]
+    """The estimate of a classifier of several labels. Its `test` has the same form."""
 
 
 def plain_report(head: Head, examples: ExampleSet, layout: FeatureLayout, warnings: list[str]) -> FitReport:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fewshot_tf.classifier import UNKNOWN, Answer, Prediction
 from fewshot_tf.reports.classifier.picture_pages import Card, write_page
+from pipelines.sources.listing import NO_CLASS
 
 GALLERY = "gallery"
 # It bounds the page and the memory. The least sure pictures are kept, since they are the ones to check.
@@ -25,7 +26,7 @@ def gallery_file(path: Path) -> Iterator[Callable[[Answer], None]]:
         if answer.pixels is None:
             unreadable.append(answer.prediction)
             return
-        label = str(answer.prediction.label)
+        label = answer.prediction.label or NO_CLASS
         counts[label] += 1
         # Of equally doubtful pictures, the first are kept.
         heapq.heappush(heaps[label], (_doubt(answer.prediction), -counts[label], Card.of(answer)))

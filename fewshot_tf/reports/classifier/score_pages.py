@@ -42,7 +42,7 @@ class ScorePage(NamedTuple):
         write_page(
             self.path,
             TEST_PAGE,
-            "mistakes.html",
+            "label_sets.html" if scores.is_multi_label else "mistakes.html",
             figures=figures,
             sections=self._sections({pair: pictures[pair] for pair in commonest}, MOST_PER_CONFUSION),
             anchors={pair: number for number, pair in enumerate(commonest, 1)},

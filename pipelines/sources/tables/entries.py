@@ -3,7 +3,7 @@
 import re
 
 from pipelines.progress import log
-from pipelines.sources.listing import Entry, NoLabels
+from pipelines.sources.listing import Entry, NoLabels, settle
 from pipelines.sources.split_names import plain_split
 from pipelines.sources.tables import label_studio
 from pipelines.sources.tables.cells import (
@@ -23,7 +23,7 @@ DUMMY_PREFIX = re.compile(r"^(label|class|category)_(?=.)")  # from pandas's get
 def read_entries(table: Table, columns: Columns, split: str | None, multi_label: bool) -> list[Entry]:
     """An entry for each row. `split` is that of the rows that state none."""
     may_be_empty = multi_label or columns.are_marks or table.is_our_output or table.is_from_label_studio
-    entries = []
+    entries, mistakes = [], []
     for row in _without_guesses(table):
         path = row.cell(columns.path)
         if not path:
@@ -37,8 +37,11 @@ def read_entries(table: Table, columns: Columns, split: str | None, multi_label:
             other_cells=tuple((table.header[column], row.cell(column)) for column in columns.unused),
         )
         if not entry.labels and not may_be_empty and entry.split != "test":
-            raise table.sheet.mistake(row, f"has no label for {path}. Fill it in")
+            mistakes.append(table.sheet.mistake(row, f"has no label for {path}. Fill it in"))
         entries.append(entry if entry.labels or multi_label else entry._replace(labels=None))
+    if mistakes:
+        settle([entry for entry in entries if entry.labels])  # if some have several, that is the real cause
+        raise mistakes[0]
     if not any(entry.labels for entry in entries if entry.split == "test"):
         # Competitions withhold the labels of their test rows, which is not to say that they show nothing.
         entries = [entry._replace(labels=None) if entry.split == "test" else entry for entry in entries]
