@@ -68,7 +68,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
         raise UserError(f"{out} is a file. Choose a folder for --out.")
     sources = _sources(arguments.data)
     plans = {table.name: [budget.plan(cell) for cell in table.cells] for table in tables}
-    chosen = _chosen([plan for own in plans.values() for plan in own], arguments.only or ["*"])
+    chosen = _chosen([plan for of_table in plans.values() for plan in of_table], arguments.only or ["*"])
     wanted = [job for plan in chosen for job in jobs_of(plan)]
     jobs = [job for job in wanted if job.benchmark in sources]
     refuse_unfit_data(jobs, sources, out)
@@ -79,7 +79,8 @@ def _reproduce(arguments: argparse.Namespace) -> None:
             write_json(out / "results" / budget.name / f"{table.name}.json", results)
         print(reproduction_text(table, budget, results, arguments.format), end="\n\n")
     unfinished = {job.benchmark for job in wanted if not job.folder(out).results_file.exists()}
-    if missing := sorted(unfinished - sources.keys()):
+    missing = sorted(unfinished - sources.keys())
+    if missing:
         log.warning("To run more, add %s.", " ".join(f"--data {name}:PATH" for name in missing))
     if failures:
         raise UserError(f"Failed: {some_of(list(failures))}. The first: {next(iter(failures.values()))}")
@@ -98,7 +99,8 @@ def _sources(texts: list[str]) -> dict[str, str]:
 def _chosen(plans: list[PlannedCell], patterns: list[str]) -> list[PlannedCell]:
     chosen = []
     for pattern in patterns:
-        if not (matching := [plan for plan in plans if fnmatch.fnmatchcase(plan.cell.name, pattern.lower())]):
+        matching = [plan for plan in plans if fnmatch.fnmatchcase(plan.cell.name, pattern.lower())]
+        if not matching:
             raise UserError(
                 f"--only '{pattern}' matches no recipe. They are named like {plans[0].cell.name}."
             )

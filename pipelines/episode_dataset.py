@@ -62,7 +62,8 @@ def episode_dataset(
         (10, TensorShape([1, 1, 6, 8]))
     """
     counts = {"way": way - 1, "shot": shot, "query": query, "views": views, "tasks": tasks}
-    if too_few := [name for name, count in counts.items() if count < 1]:
+    too_few = [name for name, count in counts.items() if count < 1]
+    if too_few:
         raise UserError(f"`{too_few[0]}` is too small: an episode needs two classes, and one of all else.")
     one_of("split", split, ("train", "val", "test"))
     one_of("augmentation", augment, AUGMENTATIONS)

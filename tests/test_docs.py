@@ -28,7 +28,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "expected"), [("training.md", r"^\d+\.\d+$"), ("evaluation.md", "No leak found")]
+    ("page", "expected"), [("methods.md", re.escape(blocks("methods.md", "text")[0])), ("training.md", r"^\d+\.\d+$"), ("evaluation.md", "No leak found")]
 )
 def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys, economy):
     monkeypatch.chdir(tmp_path)
@@ -98,11 +98,21 @@ def test_newer_results_replace_only_their_own_cells(tmp_path, monkeypatch):
     assert tables_page.stored_results("melr-1")["cells"] == {"a": 1, "b": 2}
 
 
+# The rows that the `cpu` budget plans, and that docs/tables.md shows as not run.
+ROWS_NOT_RUN = {"layer-norm"}
+
+
 @pytest.mark.parametrize("table", shipped("tables"))
-def test_the_result_files_come_from_todays_recipes(table):
-    budget, stored = read_budget("cpu"), tables_page.stored_results(table)["cells"]
-    names = {cell.name: [job.name for job in jobs_of(budget.plan(cell))] for cell in read_table(table).cells}
-    assert {name: list(cell["runs"]) for name, cell in stored.items()} == {n: names[n] for n in stored}
+def test_the_result_files_hold_every_planned_run_of_todays_recipes(table):
+    budget = read_budget("cpu")
+    planned = {}
+    for cell in read_table(table).cells:
+        names = [job.name for job in jobs_of(budget.plan(cell))]
+        if names and cell.row not in ROWS_NOT_RUN:
+            planned[cell.name] = names
+    stored = tables_page.stored_results(table)["cells"]
+    assert {name: list(cell["runs"]) for name, cell in stored.items()} == planned
+    assert planned or all(cell.benchmark == "tieredimagenet" for cell in read_table(table).cells)
 
 
 def test_the_example_recipe_loads(tmp_path):

@@ -52,12 +52,14 @@ def write_sensitivity(search: Search, rows: list[Row]) -> None:
 
 def write_hparams(search: Search, rows: list[Row]) -> None:
     with replacing(search.folder / "hparams") as folder:
-        with (writer := tf.summary.create_file_writer(str(folder))).as_default():
+        writer = tf.summary.create_file_writer(str(folder))
+        with writer.as_default():
             hparams.hparams_config([hparams.HParam(d.name) for d in search.space], [hparams.Metric(METRIC)])
         writer.close()
         for row in rows:
             name = search.trial_folder(row["point"]).path.name
-            with (writer := tf.summary.create_file_writer(str(folder / name))).as_default():
+            writer = tf.summary.create_file_writer(str(folder / name))
+            with writer.as_default():
                 hparams.hparams(row["point"], trial_id=name)
                 tf.summary.scalar(METRIC, row.get("accuracy", float("nan")), row["steps"])
             writer.close()

@@ -18,7 +18,8 @@ class Cluster(NamedTuple):
 def read_cluster() -> Cluster:
     try:
         content = json.loads(os.environ.get("TF_CONFIG") or "{}")
-        if not (jobs := content.get("cluster")):
+        jobs = content.get("cluster")
+        if not jobs:
             return Cluster()
         job, index = content["task"]["type"], int(content["task"]["index"])
         if not (set(jobs) <= {"chief", "worker"} and 0 <= index < len(jobs[job])):
@@ -27,6 +28,6 @@ def read_cluster() -> Cluster:
         raise UserError(
             f"TF_CONFIG cannot be used ({error}). Unset it, or write it like {EXAMPLE}."
         ) from error
-    return Cluster(
-        sum(map(len, jobs.values())), (job, index) == ("chief" if "chief" in jobs else "worker", 0)
-    )
+    leading_job = "chief" if "chief" in jobs else "worker"
+    workers = sum(len(addresses) for addresses in jobs.values())
+    return Cluster(workers, is_chief=job == leading_job and index == 0)

@@ -4,11 +4,14 @@ Later layers win: the plain defaults, the data's, the starting weights', the met
 those that follow from other settings, and the user's.
 """
 
+import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fewshot_tf.backbones import BACKBONES, backbone_entry
+from fewshot_tf.config.growth import GROWTH
 from fewshot_tf.config.settings import PLAIN_DEFAULTS, as_sources, checked_setting
-from fewshot_tf.config.shipped_weights import META_TRAINING, WEIGHTS
+from fewshot_tf.config.shipped_weights import META_TRAINING, RATES_AFTER_MUON, WEIGHTS
 from pipelines.sources import DataSpec
 
 if TYPE_CHECKING:
@@ -25,6 +28,23 @@ BENCHMARK_DEFAULTS: dict[str, dict[str, Any]] = {
     "cifarfs": _PHOTOS,
 }
 
+# What validation classes chose for Conv4-64 on photos, when it starts from random weights.
+_CONV4_FROM_SCRATCH = {
+    "pooling": "average",
+    "pretrain_optimizer": "muon",
+    "pretrain_learning_rate": 1e-2,
+    "pretrain_batch": 64,
+    **RATES_AFTER_MUON,
+}
+_CONV4_PRETRAINING_STEPS = {
+    "miniimagenet": 18_000,
+    "tieredimagenet": 54_000,
+    "cub": 7000,
+    "cifarfs": 8000,
+    "custom": 2000,
+}
+_FIRST_PRETRAINING_SIZE = 48
+
 _GENTLE_RATES = {"learning_rate": 1e-4, "adapter_rate_factor": 10.0}
 BACKBONE_DEFAULTS: dict[str, dict[str, Any]] = {
     "conv4-512": _GENTLE_RATES,
@@ -39,8 +59,10 @@ def with_defaults(given: dict[str, Any], method: "Assembly") -> dict[str, Any]:
     first = PLAIN_DEFAULTS | given
     of_data = _data_defaults(as_sources(given["data"])[0]) if "data" in given else {}
     values = PLAIN_DEFAULTS | of_data
-    if first["init"] in WEIGHTS:
-        values |= META_TRAINING
+    if first["init"]:
+        values |= _init_defaults(first["init"])
+    elif first["backbone"] == "conv4-64" and "data" in given:
+        values |= _conv4_defaults(values | method.defaults | given, method)
     values |= _method_defaults(method)
     values |= _backbone_defaults(first["backbone"])
     values |= _derived_defaults(values | given, of_data, method)
@@ -58,6 +80,32 @@ def _data_defaults(data: str) -> dict[str, Any]:
     source = DataSpec.parse(data)
     framing = {"size": source.framing.size, "crop": source.framing.crop}
     return framing | BENCHMARK_DEFAULTS.get(source.benchmark, {})
+
+
+def _init_defaults(init: str) -> dict[str, Any]:
+    """The pool that the starting weights were trained for, and rates that suit them."""
+    if init in WEIGHTS:
+        return META_TRAINING
+    try:
+        run = json.loads(Path(init, "config.json").read_text(encoding="utf-8"))["config"]
+    except (OSError, ValueError, KeyError):  # it is no run; loading it says what is wrong, if anything
+        return {}
+    defaults = {"pooling": run["pooling"]} if run.get("pooling") in ("average", "max") else {}
+    return defaults | (RATES_AFTER_MUON if run.get("pretrain_optimizer") == "muon" else {})
+
+
+def _conv4_defaults(values: dict[str, Any], method: "Assembly") -> dict[str, Any]:
+    benchmark = DataSpec.parse(as_sources(values["data"])[0]).benchmark
+    if benchmark not in _CONV4_PRETRAINING_STEPS or not values["pretrain_steps"]:
+        return {}
+    steps = _CONV4_PRETRAINING_STEPS[benchmark]
+    defaults = _CONV4_FROM_SCRATCH | {"pretrain_steps": steps, "pretrain_validate_every": steps // 2}
+    if values["size"] >= _FIRST_PRETRAINING_SIZE + GROWTH:
+        defaults["pretrain_size"] = _FIRST_PRETRAINING_SIZE
+    # A user's own pictures may be of things that a mirror changes.
+    if benchmark != "custom" and values["features"] == "pooled" and method.reads_vectors:
+        defaults |= {"mirror": True, "zooms": 2}
+    return defaults
 
 
 def _method_defaults(method: "Assembly") -> dict[str, Any]:

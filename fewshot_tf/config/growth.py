@@ -2,13 +2,13 @@
 
 import itertools
 
-from fewshot_tf.config.config import Config
+from fewshot_tf.config.settings import RunSettings
 
 # The backbones halve a picture four times, so other sizes would waste their edges.
 GROWTH = 16
 
 
-def pretraining_sizes(config: Config) -> dict[int, int]:
+def pretraining_sizes(config: RunSettings) -> dict[int, int]:
     """Each stage's first step, and its picture size. The stages share the arithmetic equally."""
     sizes = [*range(config.pretrain_size or config.size, config.size - GROWTH + 1, GROWTH), config.size]
     shares = [size**-2 for size in sizes]

@@ -27,13 +27,8 @@ WEIGHTS = {
     ),
 }
 # Chosen on validation classes. A short schedule cannot mend what a faster rate undoes in the backbone.
-META_TRAINING: dict[str, Any] = {
-    "pooling": "average",
-    "learning_rate": 3e-4,
-    "adapter_rate_factor": 7.0,
-    "steps": 400,
-    "validate_every": 200,
-}
+RATES_AFTER_MUON: dict[str, Any] = {"learning_rate": 3e-4, "adapter_rate_factor": 7.0}
+META_TRAINING = RATES_AFTER_MUON | {"pooling": "average", "steps": 400, "validate_every": 200}
 
 
 def spelt_init(init: str) -> str:

@@ -60,7 +60,6 @@ class EpisodeAttention(Adapter):
     def build(self, episode_shape: Episode) -> None:
         dim = episode_shape.support[-1]
 
-        # Bare matrices, not `Dense` layers: stored models and checkpoints hold them under these names.
         def matrix(name: str, initializer: str = "glorot_normal") -> keras.Variable:
             return self.add_weight((dim, dim), initializer, name=name)
 

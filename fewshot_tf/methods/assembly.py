@@ -47,6 +47,11 @@ class Assembly:
                 return name
         return heads.OWN_HEAD
 
+    @property
+    def reads_vectors(self) -> bool:
+        first_part = [*self.adapters, self.head][0]
+        return getattr(first_part, "reads", "vectors") == "vectors"
+
     def named_parts(self) -> dict[str, keras.Layer]:
         """Each part by the name that options call it."""
         self._name_roles()

@@ -1,6 +1,9 @@
-"""Models that earlier releases stored, turned into today's format. Nothing else knows their formats."""
+"""Models and weights that earlier releases stored, turned into today's. Nothing else knows their formats."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import keras
 
 from fewshot_tf import heads, layers, losses
 from fewshot_tf.backbones import BACKBONES, make_backbone
@@ -71,3 +74,20 @@ def _with_backbone_name(config: dict[str, Any]) -> dict[str, Any]:
     """Format 2 repeats the settings beside the parts. Only the backbone's name is not in the parts."""
     name = config["spec"]["backbone"] if config["spec"] else ""
     return config | {"format": 3, "options": config["options"] | {"backbone_name": name}}
+
+
+def with_todays_weight_names(weights: dict[str, Any], parts: Mapping[str, keras.Layer]) -> dict[str, Any]:
+    """The weights of a format 1 checkpoint, which numbers the adapters and losses that today have names."""
+    adapters = [name for name, part in parts.items() if not isinstance(part, losses.EpisodeLoss)]
+    adapters = [name for name in adapters if name not in ("backbone", "head")]
+    extra_losses = [name for name, part in parts.items() if isinstance(part, losses.EpisodeLoss)]
+    names = {f"adapter{number}": name for number, name in enumerate(adapters)}
+    names |= {f"loss{number}": name for number, name in enumerate(extra_losses)}
+    for name in adapters:
+        if hasattr(parts[name], "attention_weights"):
+            names.setdefault("attention", name)
+    renamed = {}
+    for path, values in weights.items():
+        part, _, weight = path.partition("/")
+        renamed[f"{names.get(part, part)}/{weight}"] = values
+    return renamed

@@ -1,6 +1,5 @@
 """The one episodic model: `logits = head(adapters(pooling(backbone(episode))))`."""
 
-import collections
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -118,7 +117,7 @@ class FewShotModel(Learner):
         _refuse_misfits(backbone, adapters, head, extra_losses)
         self.backbone = backbone
         self.backbone_name = backbone_name
-        self._adapters = list(adapters)
+        self.adapters = list(adapters)
         self.head = head
         self.extra_losses = list(extra_losses)
         self.embedding = Embedding(backbone, pooling, features, mirror, zooms)
@@ -132,24 +131,19 @@ class FewShotModel(Learner):
             self.build()
 
     @property
-    def adapters(self) -> Sequence[keras.Layer]:
-        # No true list, which Keras would take for the place of their weights in a file.
-        return collections.UserList(list(self._adapters))
-
-    @property
     def attention(self) -> Any:
         """The first adapter that has `attention_weights`, or None."""
-        return next((part for part in self._adapters if hasattr(part, "attention_weights")), None)
+        return next((part for part in self.adapters if hasattr(part, "attention_weights")), None)
 
     @property
     def gate(self) -> Any:
         """The adapter named "gate", or None."""
-        return next((part for part in self._adapters if part.name == "gate"), None)
+        return next((part for part in self.adapters if part.name == "gate"), None)
 
     @property
     def reads(self) -> str:
         """What its first part takes from each item: "vectors", "maps" or "pictures"."""
-        return _reads([*self._adapters, self.head][0])
+        return _reads([*self.adapters, self.head][0])
 
     @property
     def transductive(self) -> bool:
@@ -185,13 +179,11 @@ class FewShotModel(Learner):
         return Framing(self.size, self.crop, tones=self.tones)
 
     def parts(self) -> dict[str, keras.Layer]:
-        named = {id(self.gate): "gate", id(self.attention): "attention"}
-        return {
-            "backbone": self.backbone,
-            **{named.get(id(part), f"adapter{n}"): part for n, part in enumerate(self._adapters)},
-            "head": self.head,
-            **{f"loss{n}": loss for n, loss in enumerate(self.extra_losses)},
-        }
+        after_backbone = [*self.adapters, *self.extra_losses]
+        named = dict(zip(plain_names(after_backbone), after_backbone, strict=True))
+        if not named.keys().isdisjoint(("backbone", "head")):
+            raise UserError('No adapter or loss may be named "backbone" or "head". Give it another `name`.')
+        return {"backbone": self.backbone, **named, "head": self.head}
 
     def build(self, episode_shape: Any = None) -> None:
         if hasattr(self, "dim"):
@@ -243,7 +235,7 @@ class FewShotModel(Learner):
         weights = trace.adapted.query_mask[..., None][..., :0]
         attention = self.attention
         if attention:
-            weights = attention.attention_weights(trace.adapter_inputs[self._adapters.index(attention)])
+            weights = attention.attention_weights(trace.adapter_inputs[self.adapters.index(attention)])
         return EpisodeOutput(trace.logits, trace.adapted, weights)
 
     def forward(self, inputs: Episode, seed: tf.Tensor | None) -> objective.Trace:
@@ -262,7 +254,7 @@ class FewShotModel(Learner):
         seeds = seed_stream(parts_seed)
         inputs = []
         result = episode
-        for part in [*self._adapters, self.head]:
+        for part in [*self.adapters, self.head]:
             if _reads(part) == "vectors" and len(result.support.shape) > 4:
                 result = geometry.with_items(result, self.embedding.vectors_of)
             inputs.append(result)
@@ -323,7 +315,7 @@ class FewShotModel(Learner):
         offered = {
             "logits": trace.logits,
             "head": self.head,
-            "adapters": tuple(self._adapters),
+            "adapters": tuple(self.adapters),
             "adapter_inputs": trace.adapter_inputs,
             "training": training,
         }
@@ -366,7 +358,7 @@ class FewShotModel(Learner):
             "shape": self.episode_shape and dataclasses.asdict(self.episode_shape),
             "options": options,
             "trained_classes": [list(entry) for entry in self.trained_classes.items()],
-            "parts": model_config.serialized(self.backbone, self._adapters, self.head, self.extra_losses),
+            "parts": model_config.serialized(self.backbone, self.adapters, self.head, self.extra_losses),
         }
 
     @classmethod
@@ -385,7 +377,7 @@ class FewShotModel(Learner):
         """`from_config` has built it already."""
 
     def _declaring(self, trait: str) -> list[keras.Layer]:
-        return [part for part in [*self._adapters, self.head] if getattr(part, trait, False)]
+        return [part for part in [*self.adapters, self.head] if getattr(part, trait, False)]
 
 
 def _reads(part: keras.Layer) -> str:

@@ -6,8 +6,8 @@ from fewshot_tf.backbones import BACKBONES
 from fewshot_tf.config.config import Config
 from fewshot_tf.config.growth import pretraining_sizes
 
-# About what two fast cores sustain, by `benchmarks.step`.
-FLOP_PER_HOUR = 180e9 * 3600
+# About what two cores sustain with our kernels, by `benchmarks.step`.
+FLOP_PER_HOUR = 340e9 * 3600
 
 
 def training_flop(backbone: str, size: int) -> int:

@@ -50,6 +50,7 @@ class Job:
         )
         settings["pooling"] = self.config.pretrain_pooling
         settings |= {"method": "protonet", "steps": 0, "validation_episodes": PRETRAINING_VALIDATION_EPISODES}
+        settings |= {"mirror": False, "zooms": 0}
         return Job(self.benchmark, config_without_data(self.benchmark, settings))
 
     def folder(self, out: Path) -> RunFolder:
@@ -68,6 +69,8 @@ class Job:
         wanted = wanted.changed(tasks=wanted.tasks or stored.tasks)
         if (stored.method, stored.backbone) != (wanted.method, wanted.backbone):
             return False
+        if self == self.pretraining:  # no meta-training follows, so its settings do not count
+            return all(getattr(stored, name) == getattr(wanted, name) for name in _PRETRAINING)
         return stored.resumed_by(wanted) == wanted
 
     def placed(self, data: str, out: Path) -> Config:

@@ -47,6 +47,12 @@ def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> TextTable
     def result(line: Line, place: int = 0) -> dict[str, Any]:
         return measured.get(line[place].cell.name, {})
 
+    def training(line: Line) -> str:
+        results = [measured[plan.cell.name] for plan in line if plan.cell.name in measured]
+        if results:
+            return _training(results)
+        return f"not run in full: about {_hours(estimated_hours(full.plan(line[0].cell).configs[0]))} h"
+
     columns = {
         "method": lambda line: line[0].cell.row,
         "setting": lambda line: line[0].cell.column,
@@ -58,10 +64,7 @@ def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> TextTable
             for place, plan in enumerate(first)
         },
         "paired difference": lambda line: _difference(result(line), line[0].cell.minus),
-        "training": lambda line: (
-            _training([found for place in range(len(line)) if (found := result(line, place))])
-            or f"not run in full: about {_hours(estimated_hours(full.plan(line[0].cell).configs[0]))} h"
-        ),
+        "training": training,
     }
     counts = sorted(
         {measured[p.cell.name]["episodes"] for line in lines for p in line if p.cell.name in measured}
@@ -76,7 +79,8 @@ def _accuracy(result: dict[str, Any]) -> str:
 
 
 def _difference(result: dict[str, Any], minus: str) -> str:
-    if not (difference := result.get("difference")):
+    difference = result.get("difference")
+    if not difference:
         return ""
     seeds = "" if difference["seed_ci95"] is None else " (seeds ± {seed_ci95:.2f})".format(**difference)
     return "{points:+z.2f} ± {ci95:.2f}".format(**difference) + f"{seeds} from {minus}"

@@ -20,7 +20,8 @@ def result_warnings(backbone: str, benchmark: str, leaking: bool, classes: Colle
     warnings = [DEMO] if benchmark == "demo" else []
     if leaking:
         warnings.append(LEAKING)
-    if overlap := pretraining_overlap(backbone, benchmark, classes):
+    overlap = pretraining_overlap(backbone, benchmark, classes)
+    if overlap:
         warnings.append(overlap)
     return warnings
 
@@ -29,9 +30,10 @@ def pretraining_overlap(backbone: str, benchmark: str, classes: Collection[str])
     """The warning that a pretrained backbone has seen this data's classes, or None."""
     entry = BACKBONES.get(backbone)
     has_seen = entry.has_seen if entry else ()
+    names = [name for other in has_seen for name in _named_as_in(other, classes)]
     if benchmark in has_seen:
         seen = f"the test classes of {benchmark}"
-    elif names := [name for other in has_seen for name in _named_as_in(other, classes)]:
+    elif names:
         seen = f"these classes, to judge by their names ({some_of(sorted(set(names)), 3)})"
     else:
         return None

@@ -11,6 +11,7 @@ import numpy as np
 
 from fewshot_tf.evaluation.features import weights_digest
 from fewshot_tf.methods.learner import Learner
+from fewshot_tf.methods.migrations import with_todays_weight_names
 from pipelines.errors import UserError
 from pipelines.progress import log
 from pipelines.storage import check_format, replacing
@@ -76,7 +77,12 @@ class Checkpoints:
                 log.warning("%s is damaged; going back to the checkpoint before it.", path)
                 path.rename(path.with_suffix(".damaged"))
                 continue
-            check_format(path, record.pop("format"), CHECKPOINT_FORMAT)
+            version = record.pop("format")
+            check_format(path, version, CHECKPOINT_FORMAT)
+            weights, best = _group(arrays, "weights/"), _group(arrays, "best/")
+            if version == 1:
+                weights = with_todays_weight_names(weights, learner.parts())
+                best = with_todays_weight_names(best, learner.parts())
             backbone_digest = record.pop("backbone_digest", None)
             progress = Progress(**record)
             at_start = learner.snapshot() if backbone_digest else {}
@@ -87,11 +93,11 @@ class Checkpoints:
                     f"{path} was trained on a frozen backbone with other weights than this run now starts "
                     "from. Restore those weights, or choose another `out`."
                 )
-            learner.restore(at_start | _group(arrays, "weights/"))
+            learner.restore(at_start | weights)
             if progress.step > 0:
                 for number, variable in enumerate(learner.optimizer_variables):
                     variable.assign(arrays[f"optimizer/{number}"])
-            return at_start | _group(arrays, "best/"), progress
+            return at_start | best, progress
         return None
 
     def _newest_first(self) -> list[Path]:

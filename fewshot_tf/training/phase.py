@@ -58,7 +58,8 @@ class Phase:
         try:
             if not monitor.progress.history:
                 monitor.validate()
-            if left := self._steps_left(monitor.progress.step):
+            left = self._steps_left(monitor.progress.step)
+            if left:
                 with monitor.watching():
                     self._fit(left, monitor)
             if self.last_candidate:
@@ -70,7 +71,8 @@ class Phase:
         return monitor.progress
 
     def _follow(self) -> Progress:
-        if left := self._steps_left(0):
+        left = self._steps_left(0)
+        if left:
             self._fit(left)
         return Progress(self.steps)
 

@@ -27,8 +27,7 @@ def train_and_test(trainer: Trainer, export: bool) -> dict[str, Any]:
     """Run both phases, test the chosen weights once, and store the model and the results."""
     config = trainer.config
     folder = trainer.folder
-    # Now, so that a frozen backbone is saved as trainable as it came. It draws seeds, and pre-training's
-    # classifier gets the next one, so moving this line would change every seeded run.
+    # Copied now, so that a frozen backbone is saved as trainable as it came.
     model = plain_copy(trainer.model)
     untrained = trainer.model.snapshot() if config.pretrain_steps and not config.init else None
     pretraining = trainer.pretrain()

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import keras
 import tensorflow as tf
 
 from fewshot_tf.config.config import Config
@@ -56,6 +57,7 @@ class Trainer:
         if not config.pretrain_steps:
             return Progress()
         with self.devices.strategy.scope():
+            keras.utils.set_random_seed(config.seed)  # so that every method gets the same pre-training
             classes = len(self.records.classes_in("train"))
             embedding = dataclasses.replace(self.model.embedding, pooling=config.pretrain_pooling)
             classifier = PretrainingClassifier(

@@ -50,6 +50,24 @@ def test_defaults_follow_the_data_the_backbone_and_the_shot():
     assert resnet.temperature == 32
 
 
+def test_methods_share_the_best_known_pretraining_of_conv4_on_photos():
+    def pretraining(config):
+        return {name: value for name, value in config.as_settings().items() if name.startswith("pretrain_")}
+
+    melr, *others = (make_config(data="miniimagenet:x", method=name) for name in ("melr", "protonet", "frn"))
+    shipped_weights = make_config(data="miniimagenet:x", **read_recipe("conv4-64-miniimagenet"))
+    assert all(pretraining(config) == pretraining(shipped_weights) for config in (melr, *others))
+    assert (melr.pooling, melr.mirror, others[-1].mirror) == ("average", True, False)
+    printed = make_config(data="miniimagenet:x", **read_recipe("melr-paper"))
+    assert (printed.pooling, printed.mirror, printed.zooms) == ("own", False, 0)
+
+
+def test_a_run_passes_its_pool_on_to_those_that_start_from_it(tmp_path):
+    write_json(tmp_path / "config.json", {"format": 2, **config_to_json(make_config(data="cub:x"))})
+    assert make_config(data="cub:x", init=tmp_path).pooling == "average"
+    assert make_config(data="cub:x", init=tmp_path / "feat.safetensors").pooling == "own"
+
+
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [({}, (0.1, 128)), ({"shot": 5}, (0.05, 64)), ({"shot": 5, "consistency_weight": 2}, (2, 64))],

@@ -8,7 +8,9 @@ import zipfile
 import numpy as np
 import pytest
 
+import fewshot_tf as fs
 from fewshot_tf import load_model, make_config, train, train_run
+from fewshot_tf.methods.migrations import with_todays_weight_names
 from fewshot_tf.runs.folder import RunFolder
 from fewshot_tf.training import trainer
 from fewshot_tf.training.validation import Validator
@@ -146,3 +148,20 @@ def test_a_blend_is_kept_only_if_it_is_best_and_no_checkpoint_holds_it(
     np.testing.assert_allclose(
         load_model(tmp_path).snapshot()[name], share * first + (1 - share) * last, atol=1e-7
     )
+
+
+def test_a_format_1_checkpoints_numbered_parts_get_their_names():
+    parts = {
+        "backbone": None,
+        "feature_norm": fs.layers.FeatureNorm(),
+        "episode_attention": fs.layers.EpisodeAttention(),
+        "consistency": fs.losses.Consistency(),
+        "head": None,
+    }
+    stored = {"backbone/block1/kernel": 0, "adapter0/0": 1, "attention/key_kernel": 2, "loss0/0": 3}
+    assert with_todays_weight_names(stored, parts) == {
+        "backbone/block1/kernel": 0,
+        "feature_norm/0": 1,
+        "episode_attention/key_kernel": 2,
+        "consistency/0": 3,
+    }
