@@ -124,7 +124,7 @@ def test_every_command_shown_parses(monkeypatch):
     class Parsed(Exception):
         pass
 
-    def parse_only(parser, words, parse=Parser.parse_args):
+    def parse_only(parser, words, namespace=None, parse=Parser.parse_args):
         parse(parser, words)
         raise Parsed
 

@@ -41,7 +41,7 @@ class ConfigParser(Parser):
             flag = word.partition("=")[0]
             if re.fullmatch(r"--[\w-]+\.[\w-]+", flag) and flag not in self.flags:
                 self.add_argument(flag, dest=field_name(flag), type=read_option_value)
-        return super().parse_args(words, namespace)
+        return super().parse_args(words, namespace=namespace)
 
 
 def add_config_flags(parser: ConfigParser) -> None:

@@ -122,7 +122,7 @@ def test_a_run_from_before_later_settings_opens_and_goes_on(copied, tiny_flags):
         members = {name: archive.read(name) for name in archive.namelist()}
     options = json.loads(members["config.json"])
     for name in later[:2]:
-        del options["config"]["spec"][name]
+        del options["config"]["options"][name]
     with zipfile.ZipFile(copied / "model.keras", "w") as archive:
         for name, content in (members | {"config.json": json.dumps(options)}).items():
             archive.writestr(name, content)
