@@ -149,7 +149,7 @@ def _forms(
     extra_fields = ["review"] if has_review else []
     if arguments.maps:
         extra_fields += ["x", "y", "map"]
-    forms = []
+    forms: list[prediction_output.Form] = []
     if arguments.csv:
         forms.append(prediction_output.csv_file(arguments.csv, extra_fields))
     if arguments.html:

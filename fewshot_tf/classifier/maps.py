@@ -7,7 +7,7 @@ from PIL import Image
 
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.layout import FeatureLayout
-from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Head, OneClassHead
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Head, MultiLabelHead, OneClassHead
 
 COVERED_GRID = 4
 # Places are found this much more finely than the grid has them.
@@ -39,6 +39,9 @@ def place_map(
         grid = _as_grid(head.patch_distances(features[None])[0], encoder.layout)
         cool = COOL_DISTANCE * head.usual_worst_distance
         hot = max(HOT_DISTANCE * head.usual_worst_distance, grid.max())
+    elif isinstance(head, MultiLabelHead) and len(head.rare_patches):
+        grid = _as_grid(head.patch_evidence(features, class_number), encoder.layout)
+        cool, hot = 0.0, grid.max()
     else:
         grid = evidence(encoder, head, pixels, class_number)
         cool, hot = np.percentile(grid, [COOL_PERCENTILE, 100])
@@ -64,9 +67,13 @@ def evidence(encoder: Encoder, head: Head, pixels: np.ndarray, class_number: int
     """
     if isinstance(head, OneClassHead) and head.has_patches:
         return _as_grid(head.patch_distances(encoder.embed(pixels[None]))[0], encoder.layout)
+    if isinstance(head, MultiLabelHead) and len(head.rare_patches):
+        return _as_grid(head.patch_evidence(encoder.embed(pixels[None])[0], class_number), encoder.layout)
 
     def leads(features: np.ndarray) -> np.ndarray:
         decision = head.decide(features, DEFAULT_STRICTNESS)
+        if isinstance(head, MultiLabelHead):
+            return np.log(decision.probabilities[:, class_number].clip(1e-30))
         if head.class_count == 1:
             return -np.log(decision.familiarities.clip(1e-30))
         logits = np.log(decision.probabilities.clip(1e-30))

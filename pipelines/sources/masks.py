@@ -23,10 +23,10 @@ MASK_WORD = re.compile(
     re.IGNORECASE,
 )
 SAMPLE = 5
-# In a mask, nearly every pixel is like its neighbour, and has one of a few colours. JPEG adds some more.
+# In a mask, nearly every pixel is like its neighbour, and has one of a few colours. JPEG and soft edges add more.
 LEAST_FLAT_SHARE = 0.8
 FEW_COLOURS = 32
-LEAST_SHARE_OF_FEW_COLOURS = 0.97
+LEAST_SHARE_OF_FEW_COLOURS = 0.9
 SAMPLED_SIDE = 256
 
 

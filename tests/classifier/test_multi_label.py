@@ -44,6 +44,9 @@ def test_a_class_is_found_in_the_whole_picture_or_in_one_patch():
     decision = head.decide(features, 0.05)
     assert ((head.present(decision.probabilities) == truth).mean(axis=0) > 0.95).all()
     assert report["multi_label"]["mean_average_precision"] > 95 and decision.known.all()
+    with_spot = features[truth[:, 1]]
+    places = [head.patch_evidence(row, 1).argmax() for row in with_spot]
+    assert places == with_spot[:, 16:].reshape(-1, 100, 24)[..., -1].argmax(axis=1).tolist()
 
 
 def test_the_estimate_of_random_labels_stays_at_chance_although_each_picture_is_there_thrice():
@@ -112,7 +115,7 @@ def test_a_source_that_needs_the_flag_says_so(table, tmp_path, capsys):
 def test_predict_joins_the_classes_and_its_table_goes_back_in(model, table, tmp_path):
     pictures = [str(table.parent / f"{number}.png") for number in range(20, 24)]
     flags = ["--csv", str(tmp_path / "p.csv"), "--sort-into", str(tmp_path / "sorted")]
-    assert predict.main([str(model), *pictures, *flags, "--html", str(tmp_path / "p.html")]) == 0
+    assert predict.main([str(model), *pictures, *flags, "--maps", str(tmp_path / "maps")]) == 0
     expected = ["", "blue", "red", "blue;red"]
     with open(tmp_path / "p.csv") as file:
         assert [row["label"] for row in csv.DictReader(file)] == expected

@@ -384,11 +384,17 @@ class MultiLabelHead(Head):
     def threshold(self, strictness: float) -> float:
         return 0.0
 
+    def patch_evidence(self, features: np.ndarray, class_number: int) -> np.ndarray:
+        """What each patch of one picture adds to a class's logit, as the best match of some rare patches."""
+        patches = features[len(self.mean) :].reshape(-1, len(self.patch_centre))
+        cosines = patch_directions(patches, self.patch_centre) @ self.rare_patches.T
+        excess = np.maximum(cosines.max(axis=0) - self.usual_matches, 0)  # what is absent has no place
+        return np.bincount(cosines.argmax(axis=0), excess * self.patch_kernel[:, class_number], len(patches))
+
     def _judge(self, features: Array, xp: ModuleType) -> tuple[Array, Array]:
         logits = self._standardised(features) @ self.kernel + self.bias
-        patches = features[:, len(self.mean) :]
-        if len(self.rare_patches) and patches.shape[1]:  # the row of a single place has no patches
-            matches = best_matches(patches, self.patch_centre, self.rare_patches, xp)
+        if len(self.rare_patches):
+            matches = best_matches(features[:, len(self.mean) :], self.patch_centre, self.rare_patches, xp)
             logits += (matches - self.usual_matches) @ self.patch_kernel
         probabilities = _sigmoid(logits, xp)
         return probabilities, probabilities[:, 0] * 0 + 1
