@@ -56,6 +56,7 @@ from fewshot_tf.classifier.head.heads import (
     HEAD_NAMES,
     Decision,
     MultiLabelHead,
+    OneClassHead,
     strictness_of,
 )
 from fewshot_tf.classifier.head.options import FitOptions
@@ -342,13 +343,22 @@ class Classifier:
         """`predict_each`, with each picture's framed pixels and nearest example, and perhaps its map."""
         if self.multi_label and strictness_of(unknown) not in (0, DEFAULT_STRICTNESS):
             raise UserError("A classifier of several labels calls nothing unknown. Drop `unknown`.")
-        return self._predictor.answers(pictures, strictness_of(unknown), maps)
+        return self._predictor.answers(pictures, self.strictness_for(unknown), maps)
+
+    def strictness_for(self, unknown: float | str) -> float:
+        """The share that `unknown` stands for. One that would void the review thresholds is refused."""
+        strictness = strictness_of(unknown)
+        # Such an inspection's confidences move with its strictness.
+        has_learnt_defects = isinstance(self.head, OneClassHead) and self.head.class_count > 1
+        if self.review_rule and has_learnt_defects and strictness not in (0, 1, DEFAULT_STRICTNESS):
+            raise UserError("This inspection is calibrated, which settles what passes. Drop `unknown`.")
+        return strictness
 
     def decide(
         self, features: np.ndarray | Sequence[np.ndarray], unknown: float | str = DEFAULT_STRICTNESS
     ) -> Decision:
         """The head's answers as arrays, for any number of the rows that `embed` gives."""
-        strictness = strictness_of(unknown)
+        strictness = self.strictness_for(unknown)
         step = max(1, NUMBERS_AT_ONCE // self.encoder.dim)
         decisions = []
         for start in range(0, len(features) or 1, step):
@@ -473,7 +483,7 @@ class Classifier:
             labels: as for `add`. A picture of a class that the classifier lacks counts as wrong.
             max_error: the share of the accepted answers that may be wrong.
             max_miss: or else the share of the defects that may be accepted as good.
-            good: for `max_miss`, the class that is no defect, unless it is the only one or is called "good".
+            good: for `max_miss`, the class that is no defect. By default an inspection's own, or "good".
             group: as for `fit`.
 
         Returns:
@@ -492,9 +502,11 @@ class Classifier:
         promise, bound = calibration.promise_of(max_error, max_miss)
         if good is not None and promise != MAX_MISS:
             raise UserError("`good` goes with `max_miss`. Drop it.")
-        good_class = calibration.good_class_of(self.labels, good) if promise == MAX_MISS else None
-        if self.multi_label and max_miss is not None:
+        if self.multi_label and promise == MAX_MISS:
             raise UserError("A classifier of several labels has no good class to pass. Use `max_error`.")
+        if good is None and isinstance(self.head, OneClassHead):
+            good = self.labels[self.head.good_class[0]]
+        good_class = calibration.good_class_of(self.labels, good) if promise == MAX_MISS else None
         tests = pictures_to_score(self._list_examples(examples, labels, group))
         scores = score_pictures(self, tests)
         _check_can_calibrate(scores)

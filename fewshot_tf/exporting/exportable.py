@@ -106,7 +106,9 @@ def open_exportable(folder: Path, strictness: float = DEFAULT_STRICTNESS) -> Exp
         raise UserError(f"{folder} is neither a classifier nor a run. Name the folder of `fit` or `train`.")
     if is_classifier(folder):
         classifier = Classifier.load(folder)
-        return Exportable(classifier.encoder.episode_model(), classifier, strictness)
+        return Exportable(
+            classifier.encoder.episode_model(), classifier, classifier.strictness_for(strictness)
+        )
     if Run(folder).config.leaking:
         raise UserError(
             f"{folder} is leaking: it was trained on queries in class order, and would label requests by "

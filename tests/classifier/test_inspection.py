@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from fewshot_tf import Classifier, evaluate, predict
+from fewshot_tf import Classifier, UserError, evaluate, predict
 from fewshot_tf.classifier import Answer, PlaceMap, Prediction, choose_source
 from fewshot_tf.classifier.features.layout import Block, FeatureLayout
 from fewshot_tf.classifier.head.good_class import leading_class, named_good_class
@@ -135,6 +135,11 @@ def test_maps_point_at_the_defect_and_added_defects_are_named(tiny_model, tmp_pa
     assert evaluate.main([str(model), "--data", str(test), "--json"]) == 0
     figures = json.loads(capsys.readouterr().out)
     assert figures["caught"] == figures["auroc"] == 100 and figures["kinds"]["spot"]["defects"] == 2
+
+    classifier.rename("good", "fine").calibrate({"fine": test / "good", "spot": test / "spot"}, max_miss=0.8)
+    assert [answer.review for answer in classifier.predict(test / "spot")] == [True, True]
+    with pytest.raises(UserError, match="is calibrated"):
+        classifier.predict(test, unknown=0.01)
 
 
 def test_a_map_of_a_central_square_is_placed_in_the_whole_picture(tmp_path):

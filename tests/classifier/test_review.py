@@ -96,7 +96,7 @@ def test_defects_count_by_their_groups():
 
 
 def test_the_good_class_is_found_or_asked_for():
-    assert good_class_of(["bolts"], None) == 0 and good_class_of(["dent", "OK"], None) == 1
+    assert good_class_of(["dent", "OK"], None) == 1
     assert good_class_of(["a", "b"], "b") == 1
     with pytest.raises(UserError, match=re.escape("`good`")):
         good_class_of(["a", "b"], None)

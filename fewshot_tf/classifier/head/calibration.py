@@ -9,8 +9,8 @@ from fewshot_tf.classifier.head import bounds
 from fewshot_tf.classifier.head.accuracy import STRANGER, effective_count
 from fewshot_tf.classifier.head.review import MAX_ERROR, MAX_MISS, ReviewRule, Sample
 from pipelines.errors import UserError, some_of, unknown_name
+from pipelines.sources.split_names import GOOD_WORDS
 
-NAMES_OF_GOOD = ("good", "ok", "normal", "pass", "healthy", "no defect", "defect-free")
 # A threshold lies this far above the defect that must not pass, so that rounding cannot let it through.
 MARGIN = 1e-5
 
@@ -33,9 +33,7 @@ def good_class_of(classes: Sequence[str], named: str | None) -> int:
         if named not in classes:
             raise unknown_name("class", named, classes)
         return classes.index(named)
-    if len(classes) == 1:
-        return 0
-    likely = [number for number, name in enumerate(classes) if name.casefold() in NAMES_OF_GOOD]
+    likely = [number for number, name in enumerate(classes) if name.casefold() in GOOD_WORDS]
     if len(likely) == 1:
         return likely[0]
     raise UserError(f"Which of {some_of(classes, 5)} is no defect? Name it with `good`.")
