@@ -83,6 +83,7 @@ def commands_seconds(flags: list[str]) -> float:
 
 def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
     seconds: list[float] = []
+    cpu_seconds: list[float] = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=BROWSER_FLAGS.split()
@@ -92,23 +93,29 @@ def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
         tab.wait_for_selector(".card")
         tab.wait_for_selector("#embedding", state="hidden", timeout=0)
         tab.wait_for_selector(".guess", timeout=0)
-        while server.cpu_percent(1) > 30:  # the search for a head, which follows a start
-            pass
+        while tab.request.get(f"{url}/api/summary").json()["searching"]:
+            time.sleep(1)
+        tab.wait_for_selector("[aria-busy=true]", state="detached", timeout=0)
         tools = tab.context.new_cdp_session(tab)
         tools.send("Performance.enable")
-        before = sum(server.cpu_times()[:2])
         for _ in range(LOOKS):
-            seconds += [tab.evaluate(ONE_LABEL) for _ in range(presses // LOOKS)]
+            for _ in range(presses // LOOKS):
+                before = sum(server.cpu_times()[:2])
+                seconds.append(tab.evaluate(ONE_LABEL))
+                cpu_seconds.append(sum(server.cpu_times()[:2]) - before)
             tools.send("HeapProfiler.collectGarbage")
             metrics = {
                 metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]
             }
-            script, resident = metrics["JSHeapUsedSize"], server.memory_info().rss
+            script = metrics["JSHeapUsedSize"]
+            resident = server.memory_info().rss
             print(
                 f"after {len(seconds)} labels: the page has {script / 1e6:.1f} MB of script "
                 f"memory and {metrics['Nodes']:.0f} nodes; the server {resident / 1e6:.0f} MB"
             )
-    print(f"the server's CPU time: {(sum(server.cpu_times()[:2]) - before) / len(seconds):.2f} s a label")
+    print(
+        f"the server's CPU time for a label: median {np.median(cpu_seconds):.2f} s, most {max(cpu_seconds):.2f} s"
+    )
     return seconds
 
 

@@ -131,17 +131,22 @@ def test_it_serves_only_its_page_and_its_pictures_and_only_to_its_page(start):
     assert start(embeds=False).root == server.root != start("heap", "--out", "other", embeds=False).root
 
 
-def test_a_second_start_guesses_without_tensorflow(start, tiny_model):
+def has_guessed_all(url):
+    summary = json.load(build_opener(ProxyHandler({})).open(f"{url}/api/summary"))
+    return summary["guessing"] and not summary["waiting"]
+
+
+def test_a_second_start_embeds_and_guesses_without_tensorflow(start, tiny_model):
     server = start()
     server.label_colours()
     server.stop()
+    blotches("white", 0).save("heap/new.png")
     command = [sys.executable, "-X", "importtime", "-m", "fewshot_tf", "label", "heap", "--out", "model"]
     command += ["--backbone", tiny_model("dinov2"), "--port", "0", "--no-browser"]
     with open("imports", "w") as imports, Popen(command, stdout=PIPE, stderr=imports, text=True) as process:
         try:
             url = process.stdout.readline().strip()
-            opener = build_opener(ProxyHandler({}))
-            wait_until(lambda: json.load(opener.open(f"{url}/api/summary"))["guessing"], process)
+            wait_until(lambda: has_guessed_all(url), process)
         finally:
             process.kill()
     imported = Path("imports").read_text()
