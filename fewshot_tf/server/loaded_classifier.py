@@ -3,7 +3,6 @@
 So it runs in the classifier's precision, and needs TensorFlow only if its backbone does.
 """
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -25,12 +24,13 @@ DTYPES = {"f": "DT_FLOAT", "b": "DT_BOOL", "O": "DT_STRING"}
 
 
 class LoadedClassifier(LoadedVersion):
+    classifier: Classifier
+
     def __init__(self, number: int, classifier: Classifier, strictness: float) -> None:
         self.number = number
         self.classifier = classifier
         self.tones = classifier.encoder.framing.tones
         self._strictness = strictness
-        self._encoder_lock = threading.Lock()
         # A first pass opens the backbone, so that no client waits for that.
         features = classifier.encoder.embed(np.zeros((1, *classifier.encoder.framing.shape, 3), np.uint8))
         self.signatures = _signatures(self._classify(features), features.shape[1])
@@ -56,8 +56,7 @@ class LoadedClassifier(LoadedVersion):
                 read_sent_picture(file, encoder.framing, place_name(input_name, places[file][0]))
                 for file in part
             ]
-            with self._encoder_lock:
-                rows = encoder.embed(np.stack(pixels))
+            rows = encoder.embed(np.stack(pixels))
             for file, row in zip(part, rows, strict=True):
                 for place in places[file]:
                     features[place] = row

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fewshot_tf.classifier import Classifier
 from pipelines.errors import UserError
 from pipelines.framing import Framing, Tones
 from pipelines.pictures import UnreadablePicture, read_picture
@@ -17,6 +18,8 @@ Tensors = dict[str, np.ndarray]
 class LoadedVersion(abc.ABC):
     number: int
     tones: Tones
+    classifier: Classifier | None = None
+    """What it was loaded from, if that is a classifier's folder."""
     signatures: dict[str, Any]
     """Each signature's inputs and outputs, as TF Serving's `/metadata` lists them."""
 

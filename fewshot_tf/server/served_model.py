@@ -58,11 +58,10 @@ class ServedModel:
                 return
 
     def _load(self, number: int, folder: Path) -> LoadedVersion:
-        if is_classifier(folder):
-            classifier = Classifier.load(folder)
-            # On a run, episodes go through the run's own adapters and head, which are TensorFlow's.
-            if not classifier.encoder.layout.adapter:
-                return LoadedClassifier(number, classifier, self.strictness)
+        classifier = Classifier.load(folder) if is_classifier(folder) else None
+        # On a run's backbone, episodes go through the run's own adapters and head, which are TensorFlow's.
+        if classifier and not classifier.encoder.layout.adapter:
+            return LoadedClassifier(number, classifier, self.strictness)
 
         from fewshot_tf.server.loaded_export import LoadedExport
 
@@ -71,7 +70,9 @@ class ServedModel:
         with tempfile.TemporaryDirectory() as scratch:
             open_exportable(folder, self.strictness).write_saved_model(Path(scratch))
             return_free_memory()
-            return LoadedExport(number, Path(scratch))
+            loaded = LoadedExport(number, Path(scratch))
+        loaded.classifier = classifier
+        return loaded
 
     def _switch_to(self, loaded: LoadedVersion, stamp: Stamp) -> None:
         """Requests in hand keep the old version alive until they are answered."""

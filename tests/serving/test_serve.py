@@ -352,6 +352,9 @@ def test_the_command_serves_int8_without_tensorflow_behind_a_proxy(colours, tiny
         )
         np.testing.assert_array_equal(reply["predictions"], classifier.embed([RED, BLUE]))
 
+        (shown,) = upload(url, "/show/pets", RED)[1]["predictions"]
+        assert shown["map"].startswith("data:image/jpeg") and shown["map"] != shown["preview"]
+
         for host in ("models.example", "localhost"):
             assert ask(url, model, Host=host, Origin="https://models.example:8443")[0] == 200
         assert ask(url, model, Host="models.example", Origin="https://site.example")[0] == 403
