@@ -61,6 +61,8 @@ def answer_columns(outputs, about):
     probabilities = found["probabilities"]
     likeliest = about["classes"][probabilities.argmax()]
     label = likeliest
+    if "present" in found:  # a classifier of several labels a picture
+        label = ";".join(np.array(about["classes"])[found["present"]])
     if about["unknown"] and found["familiarity"] < about["unknown"]["below"]:
         label = about["unknown"]["label"]
     columns = [label, likeliest, f"{probabilities.max():.4f}"]

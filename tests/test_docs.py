@@ -28,7 +28,12 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "expected"), [("methods.md", re.escape(blocks("methods.md", "text")[0])), ("training.md", r"^\d+\.\d+$"), ("evaluation.md", "No leak found")]
+    ("page", "expected"),
+    [
+        ("methods.md", re.escape(blocks("methods.md", "text")[0])),
+        ("training.md", r"^\d+\.\d+$"),
+        ("evaluation.md", "No leak found"),
+    ],
 )
 def test_python_examples_run(page, expected, tmp_path, monkeypatch, capsys, economy):
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,7 @@ picture must be embedded.
 from fewshot_tf.classifier.classifier import Classifier, evidence_map, example_pictures
 from fewshot_tf.classifier.comparison import PairedScores, paired_scores
 from fewshot_tf.classifier.data.examples import MOST_CLASSES, MOST_EXAMPLES, ExampleSet
+from fewshot_tf.classifier.data.label_sets import JOINER
 from fewshot_tf.classifier.data.labels import (
     UNKNOWN,
     LabelledPicture,
@@ -68,6 +69,7 @@ __all__ = [
     "DEFAULT_STRICTNESS",
     "DESCRIPTION_FILE",
     "HEAD_NAMES",
+    "JOINER",
     "JOURNAL_FILE",
     "MAX_MISS",
     "MOST_CLASSES",

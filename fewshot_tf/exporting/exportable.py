@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fewshot_tf.classifier import (
     DEFAULT_STRICTNESS,
+    JOINER,
     UNKNOWN,
     Classifier,
     Decision,
@@ -56,7 +57,7 @@ class Exportable(NamedTuple):
     @property
     def unknown_rule(self) -> dict[str, Any] | None:
         """A picture gets the `label` if its `output` is `below` a number."""
-        if not (self.classifier and self.strictness):
+        if not self.classifier or not self.strictness or self.classifier.multi_label:
             return None
         threshold = min(self.classifier.head.threshold(self.strictness), sys.float_info.max)
         return {"label": UNKNOWN, "output": "familiarity", "below": threshold, "strictness": self.strictness}
@@ -67,7 +68,11 @@ class Exportable(NamedTuple):
             return {"embedding": features}
         decision = self._decision(features)
         familiarity = {"familiarity": decision.familiarities} if self.unknown_rule else {}
-        return {"probabilities": decision.probabilities, **familiarity, **self._review(decision)}
+        return {
+            "probabilities": decision.probabilities,
+            **familiarity,
+            **further_outputs(self.classifier, decision),
+        }
 
     def _decision(self, features: "tf.Tensor") -> Decision:
         import tensorflow as tf
@@ -79,22 +84,36 @@ class Exportable(NamedTuple):
         """Every output has a row for each picture, so that a server can split a batch among its clients."""
         import tensorflow as tf
 
+        assert self.classifier
         decision = self._decision(features)
         classes = tf.constant(self.classes)
+        further = further_outputs(self.classifier, decision)
+        if self.classifier.multi_label:
+            class_rows = tf.broadcast_to(classes, tf.shape(further["present"]))
+            labels = tf.strings.reduce_join(
+                tf.ragged.boolean_mask(class_rows, further["present"]), 1, separator=JOINER
+            )
+        else:
+            labels = tf.where(decision.known, tf.gather(classes, decision.likeliest), UNKNOWN)
         return {
-            "labels": tf.where(decision.known, tf.gather(classes, decision.likeliest), UNKNOWN),
+            "labels": labels,
             "confidences": decision.confidences,
             "probabilities": decision.probabilities,
             "classes": tf.tile(classes[None], [tf.size(decision.known), 1]),
             "known": decision.known,
             "familiarities": decision.familiarities,
-            **self._review(decision),
+            **further,
         }
 
-    def _review(self, decision: Decision) -> dict[str, "tf.Tensor"]:
-        """Only a calibrated classifier has this output."""
-        rule = self.classifier.review_rule if self.classifier else None
-        return {"review": rule.needed(decision)} if rule else {}
+
+def further_outputs(classifier: Classifier, decision: Decision) -> dict[str, Any]:
+    """The outputs that only some classifiers have, as arrays or as tensors, whichever the decision holds."""
+    outputs = {}
+    if classifier.multi_label:
+        outputs["present"] = classifier.head.present(decision.probabilities)
+    if classifier.review_rule:
+        outputs["review"] = classifier.review_rule.needed(decision)
+    return outputs
 
 
 def is_exportable(folder: Path) -> bool:

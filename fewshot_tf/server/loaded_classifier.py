@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fewshot_tf.classifier import UNKNOWN, Classifier
+from fewshot_tf.classifier import JOINER, UNKNOWN, Classifier
 from fewshot_tf.exporting.episode_rules import NEEDS_QUERY, NEEDS_SUPPORT, NO_PICTURE, UNEQUAL_SHAPES
+from fewshot_tf.exporting.exportable import further_outputs
 from fewshot_tf.heads import HEADS
 from fewshot_tf.server.loaded_version import (
     DEFAULT_SIGNATURE,
@@ -65,17 +66,20 @@ class LoadedClassifier(LoadedVersion):
     def _classify(self, features: np.ndarray) -> Tensors:
         decision = self.classifier.decide(features, self._strictness)
         classes = np.array(self.classifier.classes, object)
-        outputs = {
-            "labels": np.where(decision.known, classes[decision.likeliest], UNKNOWN),
+        further = further_outputs(self.classifier, decision)
+        if self.classifier.multi_label:
+            labels = np.array([JOINER.join(classes[present]) for present in further["present"]], object)
+        else:
+            labels = np.where(decision.known, classes[decision.likeliest], UNKNOWN)
+        return {
+            "labels": labels,
             "confidences": decision.confidences,
             "probabilities": decision.probabilities,
             "classes": np.tile(classes, (len(features), 1)),
             "known": decision.known,
             "familiarities": decision.familiarities,
+            **further,
         }
-        if self.classifier.review_rule:
-            outputs["review"] = self.classifier.review_rule.needed(decision)
-        return outputs
 
     def _classify_episodes(
         self, support: np.ndarray, support_labels: np.ndarray, queries: np.ndarray

@@ -56,15 +56,31 @@ def assert_served_alike(classifier, folder):
     return run(exported, "serving_default", {"pictures": [RED, PURPLE]})
 
 
-@pytest.mark.parametrize(("backbones", "colours"), [("siglip dinov2", "red blue"), ("vit", "red")])
-def test_tiles_names_and_one_class_answer_alike_in_every_export(backbones, colours, tiny_model, tmp_path):
-    examples = {colour: [long(colour, n) for n in range(6)] for colour in colours.split()}
+def examples_of(kind):
+    if kind == "several labels":
+        labels = {"red": "red", "blue": "blue", "purple": "blue;red", "green": ""}
+    else:
+        labels = {"red": "red", "blue": "blue"} if kind == "classes" else {"red": "red"}
+    pictures = [long(colour, seed) for colour in labels for seed in range(6)]
+    return pictures, [label for label in labels.values() for _ in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("backbones", "kind"), [("siglip dinov2", "classes"), ("vit", "one class"), ("vit", "several labels")]
+)
+def test_each_kind_of_classifier_answers_alike_in_every_export(backbones, kind, tiny_model, tmp_path):
     backbone = ",".join(str(tiny_model(name)) for name in backbones.split())
-    classifier = Classifier.fit(examples, backbone=backbone, precision="float32")
+    multi_label = kind == "several labels"
+    classifier = Classifier.fit(
+        *examples_of(kind), backbone=backbone, precision="float32", multi_label=multi_label
+    )
     decision = classifier.decide(classifier.embed(PICTURES))
-    classifier.review_rule = ReviewRule("max_error", 0.05, 0.0, float(decision.familiarities.mean()))
+    if multi_label:
+        classifier.review_rule = ReviewRule("max_error", 0.05, float(decision.confidences.mean()), 0.0)
+    else:
+        classifier.review_rule = ReviewRule("max_error", 0.05, 0.0, float(decision.familiarities.mean()))
     review = classifier.review_rule.needed(decision)
-    assert review.tolist() == [False, True]
+    assert review.sum() == 1
     classifier.save(tmp_path / "model")
     exportable = open_exportable(tmp_path / "model")
 
@@ -74,12 +90,16 @@ def test_tiles_names_and_one_class_answer_alike_in_every_export(backbones, colou
         run_file = module.runner((tmp_path / runtime).read_bytes())
         for place, picture in enumerate(PICTURES):
             outputs = run_file(np.asarray(picture.resize((columns, rows)))[None])
-            expected = [decision.probabilities[place, 0], decision.familiarities[place], review[place]]
-            assert [float(output.flat[0]) for output in outputs] == pytest.approx(
-                np.array(expected), abs=2e-3
+            second = (
+                classifier.head.present(decision.probabilities) if multi_label else decision.familiarities
             )
-    if len(examples) > 1:
+            for found, expected in zip(outputs, [decision.probabilities, second, review], strict=True):
+                np.testing.assert_allclose(found[0], expected[place], atol=2e-3)
+    if kind != "one class":
         exportable.write_saved_model(tmp_path / "saved")
         outputs = assert_served_alike(classifier, tmp_path / "saved")
         np.testing.assert_allclose(outputs["probabilities"], decision.probabilities, atol=2e-3)
-        assert outputs["review"].tolist() == [False, True]
+        assert outputs["review"].tolist() == review.tolist()
+        labels = [prediction.label for prediction in classifier.predict(PICTURES)]
+        assert outputs["labels"].astype(str).tolist() == labels
+        assert not multi_label or labels == ["red", "blue;red"]
