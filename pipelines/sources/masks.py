@@ -23,7 +23,7 @@ MASK_WORD = re.compile(
     re.IGNORECASE,
 )
 SAMPLE = 5
-# In a mask, nearly every pixel is like its neighbour, and has one of a few colours. JPEG and soft edges add more.
+# In a mask, nearly every pixel is like its neighbour, and has one of a few colours. Soft edges add more.
 LEAST_FLAT_SHARE = 0.8
 FEW_COLOURS = 32
 LEAST_SHARE_OF_FEW_COLOURS = 0.9
