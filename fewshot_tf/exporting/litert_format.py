@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 
+import flatbuffers
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
@@ -54,4 +55,6 @@ def _with_names(content: bytes, output_names: list[str]) -> bytes:
     graph.outputs = [tensors[name] for name in output_names]
     for name, index in {INPUT: graph.inputs[0], **tensors}.items():
         graph.tensors[index].name = name
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+    builder = flatbuffers.Builder(len(content) + 2**20)  # one that has to grow holds three copies
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(memoryview(builder.Bytes)[builder.Head() :])

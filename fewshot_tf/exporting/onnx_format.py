@@ -1,5 +1,6 @@
 """ONNX, for browsers and for ONNX Runtime's many languages."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -30,15 +31,16 @@ def converted(graph: PixelGraph, int8: bool) -> bytes:
     for graph_input in list(model.graph.input):
         if graph_input.name in matrices:
             model.graph.input.remove(graph_input)
-    # The axis of each weight along which its outputs lie. A classifier's head is in neither kind.
-    kernels = [node.input[1] for node in model.graph.node if node.op_type == "Conv"]
-    output_axes = dict.fromkeys(kernels, 0) | dict.fromkeys(matrices, 1)
+    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv"}
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer} | matrices
     model.graph.ClearField("initializer")
     for name, values in weights.items():
         values = np.asarray(values)
-        if int8 and name in output_axes and values.size >= FEWEST_QUANTIZED:
-            _add_as_int8(model.graph, name, values, output_axes[name])
+        is_rounded = int8 and values.size >= FEWEST_QUANTIZED  # a classifier's head is of neither kind below
+        if is_rounded and name in kernels:
+            _add_as_int8(model.graph, name, values.shape, *_rounded_kernel(values))
+        elif is_rounded and name in matrices:
+            _add_as_int8(model.graph, name, values.shape, *_rounded_matrix(values))
         else:
             model.graph.initializer.append(numpy_helper.from_array(values, name))
     return model.SerializeToString()
@@ -76,16 +78,45 @@ def _erfc(graph: Any, node: Any, *_: object) -> None:
     graph.replace_inputs(node, [unity.output[0], erf.output[0]])
 
 
-def _add_as_int8(graph: onnx.GraphProto, name: str, weights: np.ndarray, output_axis: int) -> None:
-    """With a scale for each output. ONNX Runtime's own quantiser would also round the activations."""
-    other_axes = tuple(axis for axis in range(weights.ndim) if axis != output_axis)
-    scales = np.abs(weights).max(axis=other_axes, keepdims=True).clip(1e-30) / np.float32(127)
-    graph.initializer.append(
-        numpy_helper.from_array(np.rint(weights / scales).astype(np.int8), f"{name}/int8")
-    )
-    graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scale"))
+def _rounded_matrix(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers and their scales, one for each output. An int8 classifier's matrices lose nothing."""
+    scales = _scales(matrix, axis=0)
+    return np.rint(matrix / scales), scales
+
+
+def _rounded_kernel(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers and their scales, one for every few inputs of each output.
+
+    Neighbouring pixels are alike, so the errors within a filter add up. Each filter therefore keeps its sum,
+    by rounding up the values with the largest remainders. Plain rounding, with a scale for each output, moves
+    ResNet-18's probabilities about eight times as far.
+    """
+    _, inputs, *window = kernel.shape
+    filter_size = math.prod(window)
+    filters_a_scale = math.gcd(inputs, 32 if filter_size == 1 else 4)
+    filters = kernel.reshape(-1, filters_a_scale, filter_size)
+    scales = _scales(filters, axis=(1, 2))
+    floors, remainders = np.divmod((filters / scales).clip(-127, 127), 1)
+    ranks = np.argsort(np.argsort(-remainders, axis=2), axis=2)
+    return floors + (ranks < np.rint(remainders.sum(axis=2, keepdims=True))), scales
+
+
+def _scales(weights: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    return np.abs(weights).max(axis=axis, keepdims=True).clip(1e-30) / np.float32(127)
+
+
+def _add_as_int8(
+    graph: onnx.GraphProto, name: str, shape: tuple[int, ...], numbers: np.ndarray, scales: np.ndarray
+) -> None:
+    """ONNX Runtime's own quantiser would also round the activations, with one scale for a whole tensor."""
+    stored = {"int8": numbers.astype(np.int8), "scales": scales, "shape": np.array(shape, np.int64)}
+    for part, values in stored.items():
+        graph.initializer.append(numpy_helper.from_array(values, f"{name}/{part}"))
     # Not DequantizeLinear, which a runtime repeats for every picture; these are folded at loading.
-    graph.node.insert(0, helper.make_node("Mul", [f"{name}/float", f"{name}/scale"], [name]))
-    graph.node.insert(
-        0, helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT)
-    )
+    steps = [
+        helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Mul", [f"{name}/float", f"{name}/scales"], [f"{name}/scaled"]),
+        helper.make_node("Reshape", [f"{name}/scaled", f"{name}/shape"], [name]),
+    ]
+    for step in reversed(steps):
+        graph.node.insert(0, step)

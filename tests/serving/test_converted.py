@@ -159,6 +159,13 @@ def test_the_browser_example_gives_predicts_pixels_and_answers(converted, predic
                 assert gap_to_predict(found, file, framing) < (0.25 if name == "grain.png" else 1), name
 
 
+def test_int8_keeps_the_sum_of_each_filter():
+    kernel = np.random.default_rng(0).normal(size=(16, 8, 3, 3)).astype(np.float32)
+    numbers, scales = onnx_format._rounded_kernel(kernel)
+    errors = numbers.astype(np.int8) - kernel.reshape(numbers.shape) / scales
+    assert np.abs(errors).max() < 1 and np.abs(errors.sum(axis=2)).max() <= 0.501
+
+
 def test_a_litert_file_names_its_input_and_outputs(converted):
     interpreter = litert_format.Interpreter(str(converted("litert")))
     details = [*interpreter.get_input_details(), *interpreter.get_output_details()]
