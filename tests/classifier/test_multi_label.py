@@ -144,3 +144,21 @@ def test_editing_keeps_a_pictures_other_classes(model, table):
     assert classifier.remove("blue").classes == ["crimson"] and len(classifier.examples) == 21
     with pytest.raises(UserError):
         classifier.remove("crimson")
+
+
+def test_a_lone_class_is_learnt_from_pictures_without_it_and_needs_no_patches():
+    features, _, truth = made_up(40, seed=0)
+    labels = np.where(truth[:, 0], "large", "")
+    examples = ExampleSet.of(labels, range(40), range(40), features[:, :16])
+    head, _ = fit_head(examples, FeatureLayout(LAYOUT.blocks), FitOptions(multi_label=True))
+    features, _, truth = made_up(100, seed=1)
+    present = head.present(head.decide(features[:, :16], 0.05).probabilities)
+    assert (present == truth[:, :1]).mean() > 0.95
+
+
+def test_calibrating_counts_whole_answers(model, table):
+    classifier = Classifier.load(model)
+    classifier.calibrate(table, max_error=0.8)
+    assert classifier.predict(table.parent / "23.png").review is False
+    with pytest.raises(UserError, match="no good class"):
+        classifier.calibrate(table, max_miss=0.8)
