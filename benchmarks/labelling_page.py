@@ -113,9 +113,7 @@ def page_seconds(url: str, server: psutil.Process, presses: int) -> list[float]:
                 f"after {len(seconds)} labels: the page has {script / 1e6:.1f} MB of script "
                 f"memory and {metrics['Nodes']:.0f} nodes; the server {resident / 1e6:.0f} MB"
             )
-    print(
-        f"the server's CPU time for a label: median {np.median(cpu_seconds):.2f} s, most {max(cpu_seconds):.2f} s"
-    )
+    print(f"the server's CPU time for a label: median {np.median(cpu_seconds):.2f} s")
     return seconds
 
 
@@ -126,11 +124,11 @@ def main() -> None:
     parser.add_argument("--presses", type=int, default=144)
     parser.add_argument("--size", type=int, default=56, help="it changes no feature's length")
     arguments = parser.parse_args()
-    encoder = Encoder.of(choose_source(arguments.backbone, size=arguments.size, tiles=1))
     flags = ["--backbone", arguments.backbone, "--size", str(arguments.size), "--tiles", "1"]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["FEWSHOT_TF_CACHE"] = os.path.abspath("cache")
+        encoder = Encoder.of(choose_source(arguments.backbone, size=arguments.size, tiles=1))
         make_heap(arguments.pictures, encoder)
         commands = commands_seconds(flags)
         words = [*COMMAND, "label", "heap", "--out", "labelled", "--port", "0", "--no-browser", *flags]
