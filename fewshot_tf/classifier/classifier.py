@@ -106,8 +106,8 @@ class Classifier:
 
     def __init__(self, parts: ClassifierParts) -> None:
         self._become(parts)
-        self._dropped_digests: set[str] = set()
-        """Of the examples that the user took out. Saving over a classifier that has them loses nothing."""
+        self._edited_digests: set[str] = set()
+        """Those of its examples before any change. Saving over a classifier of them loses nothing."""
 
     @classmethod
     def fit(
@@ -601,7 +601,7 @@ class Classifier:
         """
         folder = Path(path).expanduser()
         was_calibrated = storage.is_calibrated(folder)
-        storage.write_classifier(self._parts, folder, overwrite=overwrite, dropped=self._dropped_digests)
+        storage.write_classifier(self._parts, folder, overwrite=overwrite, edited=self._edited_digests)
         if was_calibrated and not self.review_rule and not self._has_dropped_thresholds:
             log.warning(THRESHOLDS_DROPPED)
 
@@ -618,7 +618,7 @@ class Classifier:
         description, files = migrations.unpickled(state) if isinstance(state, dict) else state
         check_format(Path("The pickled classifier"), description["format"], storage.CLASSIFIER_FORMAT)
         self._become(storage.from_stored(description, files))
-        self._dropped_digests = set()
+        self._edited_digests = set()
 
     @property
     def _parts(self) -> ClassifierParts:
@@ -644,6 +644,7 @@ class Classifier:
 
     def _change_to(self, parts: ClassifierParts) -> None:
         """Review thresholds are proven for one head, so they stay only if the new head is the same."""
+        self._edited_digests |= set(self.example_set.digests)
         if self.review_rule and parts.head.equals(self.head):
             parts = parts._replace(review_rule=self.review_rule)
         elif self.review_rule:
@@ -656,7 +657,6 @@ class Classifier:
         examples = examples.in_order()
         check_still_enough(examples, options, len(self.labels))
         parts = fit_examples(self.encoder, examples, options, may_download=False)
-        self._dropped_digests |= set(self.example_set.digests) - set(examples.digests)
         self._change_to(parts)
         return self
 

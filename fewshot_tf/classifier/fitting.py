@@ -96,9 +96,12 @@ def fit_pictures(
         tiled = fit_read_pictures(Encoder.of(finer, like=encoder), finer_read, parts.options)
         if _spares_enough(parts.head, tiled.head):
             parts, read, source = tiled, finer_read, finer
+    first_report = parts.report
     source, parts = _without_idle_backbone(source, parts)
     if finetune:
         parts = _with_finetuning(source, parts, read)
+    parts.report["embedded"] = first_report["embedded"]
+    parts.report["found_groups"] = first_report["found_groups"]
     parts.report["warnings"] += warnings + _cut_off_warnings(source)
     return parts
 
@@ -190,7 +193,6 @@ def _without_idle_backbone(
     if not is_as_good(parts.head, parts.example_set, full.head, full.example_set):
         return source, full
     log.info("Leaving out %s, which adds nothing on these examples.", idle)
-    parts.report["embedded"] = full.report["embedded"]
     return rest, parts
 
 
@@ -206,8 +208,6 @@ def _with_finetuning(source: BackboneSource, frozen: ClassifierParts, read: Read
         )
         return frozen
     parts = fit_examples(encoder, examples, frozen.options) if comparison["kept"] else frozen
-    parts.report["embedded"] = frozen.report["embedded"]
-    parts.report["found_groups"] = frozen.report["found_groups"]
     parts.report["finetune"] = comparison
     return parts
 

@@ -124,5 +124,7 @@ def _head(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Head:
             patch_centres=scale * arrays["patches"],
             **shared,
         )
-    linear = {name: arrays[name] for name in ("kernel", "bias", "prototypes", "usual_axes", "factors")}
+    linear: dict[str, Any] = {
+        name: arrays[name] for name in ("kernel", "bias", "prototypes", "usual_axes", "factors")
+    }
     return LinearHead(**linear, **shared)

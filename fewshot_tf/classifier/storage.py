@@ -74,11 +74,11 @@ def check_classifier_folder(folder: Path, *, loss: str | None = None, overwrite:
     check_folder(folder, written=entries if is_ours else parts, loss=loss, overwrite=overwrite)
 
 
-def loss_by_replacing(folder: Path, examples: ExampleSet, dropped: Collection[str] = ()) -> str | None:
+def loss_by_replacing(folder: Path, examples: ExampleSet, edited: Collection[str] = ()) -> str | None:
     """What the classifier in a folder has learnt and one of these examples would lack, in words.
 
-    An example is not lost if its source was read again, or if its digest is among those that the user
-    `dropped` on purpose.
+    An example is not lost if its source was read again, or if its digest is among those that the new
+    classifier held before the user `edited` it.
     """
     try:
         earlier = [
@@ -87,16 +87,28 @@ def loss_by_replacing(folder: Path, examples: ExampleSet, dropped: Collection[st
         ]
     except (UserError, LookupError, TypeError):
         return "a classifier that this release cannot read" if is_classifier(folder) else None
-    digests = {*examples.digests, *dropped}
-    # Another backbone frames the same pictures differently, which changes their digests.
-    names = set(zip(examples.labels, map(os.path.abspath, examples.names), strict=True))
     sources = set(examples.sources) - {""}
-    lost_labels = []
-    for label, name, digest, source in earlier:
-        path = os.path.abspath(name)
-        is_read_again = source in sources or not sources.isdisjoint(map(str, Path(path).parents))
-        if not (digest in digests or (label, path) in names or is_read_again):
-            lost_labels.append(label)
+
+    def is_read_again(name: str, source: str | None) -> bool:
+        places = [source] if source else map(str, Path(os.path.abspath(name)).parents)
+        return not sources.isdisjoint(places)
+
+    others = [
+        (label, name, digest) for label, name, digest, source in earlier if not is_read_again(name, source)
+    ]
+    # Beside a source that is read again, they were added later, and their labels may be corrections of it.
+    labels_matter = len(others) < len(earlier)
+    digests = set(edited) if labels_matter else {*edited, *examples.digests}
+    labelled_digests = set(zip(examples.labels, examples.digests, strict=True))
+    # Another backbone frames the same pictures differently, which changes their digests.
+    labelled_paths = set(zip(examples.labels, map(os.path.abspath, examples.names), strict=True))
+    lost_labels = [
+        label
+        for label, name, digest in others
+        if digest not in digests
+        and (label, digest) not in labelled_digests
+        and (label, os.path.abspath(name)) not in labelled_paths
+    ]
     if not lost_labels:
         return None
     classes = some_of(sorted(set(lost_labels)), 3)
@@ -104,7 +116,7 @@ def loss_by_replacing(folder: Path, examples: ExampleSet, dropped: Collection[st
 
 
 def write_classifier(
-    parts: ClassifierParts, folder: Path, *, overwrite: bool, dropped: Collection[str]
+    parts: ClassifierParts, folder: Path, *, overwrite: bool, edited: Collection[str]
 ) -> None:
     check_classifier_folder(folder, overwrite=overwrite)
     description, files = to_stored(parts)
@@ -113,7 +125,7 @@ def write_classifier(
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / LOCK_FILE).acquire()
     with lock:
-        loss = loss_by_replacing(folder, parts.example_set, dropped)
+        loss = loss_by_replacing(folder, parts.example_set, edited)
         check_classifier_folder(folder, loss=loss, overwrite=overwrite)
         remove_partials(folder)
         names = {part: _file_name(part, checksum) for part, checksum in checksums.items()}

@@ -26,7 +26,7 @@ def test_groups_bring_the_estimate_the_confidence_and_unknown_to_those_of_new_pa
     truth = accuracy(head, new_features, new_labels)
     low, high = report["interval"]
     assert low < 100 * truth < high < 90 and high - low > 20
-    assert (report["held_out"], report["groups"]) == (240, 48)
+    assert (report["held_out"], report["groups"]) == (240, 48) and not report["optimistic"]
     decision = head.decide(new_features, 0.05)
     assert decision.confidences.mean() == pytest.approx(truth, abs=0.15) and decision.known.mean() > 0.85
 

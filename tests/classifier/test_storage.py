@@ -92,6 +92,9 @@ def test_the_same_source_or_all_the_examples_replace_it_unless_more_were_added(
         refitted.save(model)
     Classifier.load(model).remove("white").save(model)
     assert Classifier.load(model).classes == refitted.classes
+    Classifier.load(model).add(moved / "=best/0.png", "<b>007").save(model)
+    with pytest.raises(UserError, match=r"lacks \(1, of <b>007\)"):
+        refitted.save(model)
 
 
 @pytest.mark.parametrize(("dtype", "black", "white"), [(np.uint16, 29_300, 29_810), (np.float32, -27, -2)])

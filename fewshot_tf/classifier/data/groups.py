@@ -93,7 +93,7 @@ def sort_out_tests(tests: Sequence[LabelledPicture], examples: ExampleSet, frami
     # Groups that the user named are taken as they are, so nothing is looked for among those pictures.
     searched = [place for place, test in enumerate(fresh) if not test.group]
     labels = [fresh[place].label for place in searched]
-    rows = np.flatnonzero(np.isin(examples.labels, list(set(labels))))
+    rows = np.flatnonzero(np.isin(examples.labels, list(set(labels)))).tolist()
     all_traces = [traces[place] for place in searched] + [
         _example_trace(examples, row, framing) for row in rows
     ]

@@ -56,7 +56,8 @@ class Encoder:
             return cls._with_backend(RuntimeBackend.of(source), source.framing, source.precision)
         from fewshot_tf.classifier.features.keras_backend import make_network
 
-        network = make_network(source, like.backend.network if like else None)
+        loaded: Any = like.backend.network if like else None
+        network = make_network(source, loaded)
         return cls.around(network, source.framing, source.precision)
 
     @classmethod
@@ -200,4 +201,5 @@ class Encoder:
 
 def _framing_from_json(stored: dict[str, Any]) -> Framing:
     kind = WholeFraming if "rows" in stored else Framing
-    return kind(**stored | {"tones": Tones.from_json(stored["tones"])})
+    fields: dict[str, Any] = stored | {"tones": Tones.from_json(stored["tones"])}
+    return kind(**fields)

@@ -29,8 +29,10 @@ class Holdout(NamedTuple):
     """A number that the examples share which are held out together."""
     folds: np.ndarray
     """`NEVER_HELD_OUT` where holding the example out would leave nothing of its class."""
+    shares: np.ndarray
+    """One over the number of examples that have its group's name."""
     has_twin: np.ndarray
-    """Whether its class has another example with nearly the same features."""
+    """Whether its class has an example with nearly the same features, which no group's name accounts for."""
 
     @property
     def can_hold_out(self) -> np.ndarray:
@@ -74,12 +76,14 @@ def plan_holdout(rows: np.ndarray, labels: np.ndarray, group_names: np.ndarray) 
     alone = len(labels) + np.arange(len(labels))
     named = group_numbers(group_names)
     twins = _twins(rows, labels)
-    has_twin = np.bincount(twins)[twins] > 1
+    twins_with_names = np.unique(np.stack([twins, named]), axis=1)[0]
+    has_twin = np.bincount(twins_with_names)[twins] > 1
     twins = np.where(_is_most_of_class(twins, labels), alone, twins)
     # Twins may also chain named groups together, until they are most of a class.
     is_chained = _is_most_of_class(joined(twins, named), labels)
     groups = joined(np.where(is_chained, alone, twins), named)
-    return Holdout(groups, assign_folds(labels, groups), has_twin)
+    shares = 1 / np.bincount(named)[named]
+    return Holdout(groups, assign_folds(labels, groups), shares, has_twin)
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:

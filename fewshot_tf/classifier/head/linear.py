@@ -106,7 +106,7 @@ def fit_linear(
 
         searches = can_estimate and not isinstance(head, HeadChoice)
         scored, quality = closed_form_ridge(
-            standard, gram, labels, holdout.groups, choice, judges if searches else None
+            standard, gram, labels, holdout, choice, judges if searches else None
         )
         trust = quality.trust if scored.choice.robust else np.ones(len(labels))
         candidates = _cross_validated_choices(head, scored.choice, fold_features is not None)
@@ -209,7 +209,7 @@ def _weigh_names(
     """
     has_judges = judges.any()
     rows = enough_of(np.flatnonzero(judges) if has_judges else np.arange(len(labels)), scores.shape[1])
-    scales = np.float32(scale) * SCALES_BESIDE_NAMES if has_judges else np.zeros(1, np.float32)
+    scales: np.ndarray = scale * SCALES_BESIDE_NAMES if has_judges else np.zeros(1, np.float32)
 
     def log_likelihood(head_scale: float, name_weight: float) -> float:
         logits = head_scale * scores[rows] + name_weight * name_logits[rows]

@@ -13,7 +13,7 @@ MOST_IN_FLOAT64 = 3000
 ROWS_AT_ONCE = 512
 # Over thousands of examples, float32 needs this much on the diagonal.
 LEAST_NOISE_IN_FLOAT32 = 0.02
-# Ridge shrinks the scores of a class of n examples by about n / (n + this). The gains undo that.
+# Ridge shrinks the scores of a class of n independent examples by about n / (n + this). The gains undo that.
 SHRINKAGE = 2.0
 
 
@@ -25,13 +25,22 @@ class KernelRidge:
         labels: each example's class, counting from 0.
         penalty: the weight of the kernel's squared length.
         trust: how much each example counts within its class.
+        shares: how much of an independent example each one is: 1, unless it is one of a group.
     """
 
-    def __init__(self, gram: np.ndarray, labels: np.ndarray, penalty: float, trust: np.ndarray) -> None:
+    def __init__(
+        self,
+        gram: np.ndarray,
+        labels: np.ndarray,
+        penalty: float,
+        trust: np.ndarray,
+        shares: np.ndarray | None = None,
+    ) -> None:
         class_trust = np.bincount(labels, trust)
         self.labels = labels
         self.weights = trust / class_trust[labels] / len(class_trust)
-        self._class_sizes = np.bincount(labels)
+        self._shares = np.ones(len(labels)) if shares is None else shares
+        self._class_sizes = np.bincount(labels, self._shares)
         self._inverse, _ = centring_inverse(gram, penalty / (len(labels) * self.weights))
         ones = np.ones(len(labels), self._inverse.dtype)
         self._duals = (members(labels, ones) @ self._inverse).T
@@ -53,7 +62,7 @@ class KernelRidge:
         scores -= np.float32(1 / classes / rest[:, None])
         label_scores = scores[labelled] + 1 + self.weights / rest
         scores *= _gains(self._class_sizes)
-        scores[labelled] = label_scores * _gains(self._class_sizes[self.labels] - 1)
+        scores[labelled] = label_scores * _gains(self._class_sizes[self.labels] - self._shares)
         for rows in shared_groups(groups):
             scores[rows] = self._scores_without(rows)
         return scores
@@ -67,7 +76,7 @@ class KernelRidge:
         residuals = np.linalg.solve(self._inverse[np.ix_(rows, rows)], self._duals[rows])
         class_shares = 1 / classes - self.weights[rows] @ targets
         class_shares /= class_shares.sum()
-        return (targets - residuals - class_shares) * _gains(self._class_sizes - targets.sum(axis=0))
+        return (targets - residuals - class_shares) * _gains(self._class_sizes - self._shares[rows] @ targets)
 
 
 def members(labels: np.ndarray, weights: np.ndarray) -> scipy.sparse.csr_array:

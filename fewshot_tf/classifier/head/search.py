@@ -63,7 +63,7 @@ def closed_form_ridge(
     standard: StandardBlocks,
     gram: np.ndarray,
     labels: np.ndarray,
-    groups: np.ndarray,
+    holdout: Holdout,
     choice: HeadChoice,
     judges: np.ndarray | None,
 ) -> tuple[ScoredWeights, LabelQuality]:
@@ -75,16 +75,16 @@ def closed_form_ridge(
         judges: a mask of the examples that decide whether doubted labels should count for less. With None,
             `choice` decides.
     """
-    ridge = KernelRidge(gram, labels, choice.penalty, np.ones(len(labels)))
-    plain = _scored_ridge(standard, ridge, groups, choice)
+    ridge = KernelRidge(gram, labels, choice.penalty, np.ones(len(labels)), holdout.shares)
+    plain = _scored_ridge(standard, ridge, holdout.groups, choice)
     opinions = ridge.held_out_scores(np.arange(len(labels)))
     del ridge  # its inverse is large
     quality = _judge_labels(gram, labels, choice.penalty, opinions)
     may_gain = judges is not None and quality.is_suspect.any()
     if not (choice.robust or may_gain):
         return plain, quality
-    ridge = KernelRidge(gram, labels, choice.penalty, quality.trust)
-    robust = _scored_ridge(standard, ridge, groups, choice._replace(robust=True))
+    ridge = KernelRidge(gram, labels, choice.penalty, quality.trust, holdout.shares)
+    robust = _scored_ridge(standard, ridge, holdout.groups, choice._replace(robust=True))
     if judges is not None:
         robust_scores = HeldOutScores.of(robust.scores[judges], labels[judges])
         if not robust_scores.beats(HeldOutScores.of(plain.scores[judges], labels[judges])):
