@@ -41,8 +41,7 @@ class LayerStatistics(SaveableLayer):
         patches: end the row with the narrowest transformer's patches, for judging one class.
         patch_layers: a patch is the mean of what these layers, counted from 1, say of it. By default it comes
             from the layer at three quarters of the depth alone.
-        precision: of a classifier's own embedding: "float32", or "auto" for bfloat16 where it is fast.
-            Calling the layer is always float32.
+        precision: what a classifier of format 2 kept here. The layer does not read it.
     """
 
     convolutional = False
@@ -60,8 +59,13 @@ class LayerStatistics(SaveableLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
-        self.towers, self.names, self.sizes, self.grid = list(towers), tuple(names), tuple(sizes), tuple(grid)
-        self.crop, self.patches, self.precision = crop, patches, precision
+        self.towers = list(towers)
+        self.names = tuple(names)
+        self.sizes = tuple(sizes)
+        self.grid = tuple(grid)
+        self.crop = crop
+        self.patches = patches
+        self.precision = precision
         self.patch_layers = tuple(patch_layers)
 
     @property
@@ -83,34 +87,39 @@ class LayerStatistics(SaveableLayer):
 
     def rows(self, pictures: tf.Tensor, precision: str = "float32") -> tf.Tensor:
         """`call`, with the transformers' products taken in that precision."""
-        return tf.concat([one.values for one in self.statistics(pictures, precision)], axis=1)
+        return tf.concat([statistic.values for statistic in self.statistics(pictures, precision)], axis=1)
 
     def statistics(
         self, pictures: tf.Tensor, precision: str = "float32", places: bool = False
     ) -> list[Statistic]:
         """The blocks in their order. The last is of the kind "patches" if those were asked for."""
-        pictures, found, patches = tf.cast(pictures, tf.float32), [], []
-        width, patch_count = 0, 0
+        pictures = tf.cast(pictures, tf.float32)
+        found: list[Statistic] = []
+        patches_of_towers = []
         for tower, name, size in zip(self.towers, self.names, self.sizes, strict=True):
             views = self._views(pictures, size)
-            is_transformer = isinstance(tower, VisionTransformer)
-            own = list(
-                _of_transformer(tower, views, precision, places, self.patch_layers)
-                if is_transformer
-                else _of_other(tower, views)
-            )
-            patches += [one for one in own if one.kind == "patches"]
-            for one in (one._replace(name=f"{name} {one.name}") for one in own if one.kind != "patches"):
-                found += self._over_views(one) if self.views > 1 else [one]
-        if self.patches and patches:
-            tokens = min(patches, key=lambda one: one.values.shape[2]).values
-            size, width = tokens.shape[1] * tokens.shape[2], tokens.shape[2]
-            tokens = tf.reshape(tokens, [-1, self.views * size])[:, size if self.views > 1 else 0 :]
-            found.append(Statistic("patches", "patches", tokens))
-            patch_count = tokens.shape[1] // width
+            if isinstance(tower, VisionTransformer):
+                tower_statistics = list(_of_transformer(tower, views, precision, places, self.patch_layers))
+            else:
+                tower_statistics = [_of_other(tower, views)]
+            for statistic in tower_statistics:
+                if statistic.kind == "patches":
+                    patches_of_towers.append(statistic.values)
+                else:
+                    found += self._over_views(statistic._replace(name=f"{name} {statistic.name}"))
+        blocks = [(statistic.name, statistic.kind, statistic.values.shape[1]) for statistic in found]
+
+        patch_width, patch_count = 0, 0
+        if self.patches and patches_of_towers:
+            narrowest = min(patches_of_towers, key=lambda patches: patches.shape[2])
+            _, patches_a_view, patch_width = narrowest.shape
+            view_size = patches_a_view * patch_width
+            first_tile = view_size if self.views > 1 else 0
+            columns = tf.reshape(narrowest, [-1, self.views * view_size])[:, first_tile:]
+            found.append(Statistic("patches", "patches", columns))
+            patch_count = columns.shape[1] // patch_width
         # Noted here, since finding it out afresh would take a pass. Keras does not track a function.
-        layout = [(one.name, one.kind, one.values.shape[1]) for one in found if one.kind != "patches"]
-        self.layout = lambda: (layout, width, patch_count)
+        self.layout = lambda: (blocks, patch_width, patch_count)
         return found
 
     def get_config(self) -> dict[str, Any]:
@@ -133,16 +142,19 @@ class LayerStatistics(SaveableLayer):
         views = tf.concat([tf.reshape(whole, [-1, 1, size, size * 3]), tiles], axis=1)
         return tf.reshape(views, [-1, size, size, 3])
 
-    def _over_views(self, one: Statistic) -> list[Statistic]:
+    def _over_views(self, statistic: Statistic) -> list[Statistic]:
         """The whole picture's, and the tiles' mean or maximum, in which a defect counts wherever it is."""
-        values = tf.reshape(one.values, [-1, self.views, one.values.shape[1]])
-        found = [one._replace(values=values[:, 0], places=None)]
-        if one.kind in ("output", "mean"):
-            mean = _unit(tf.reduce_mean(values[:, 1:], axis=1))
-            found.append(one._replace(name=f"{one.name}, mean of tiles", values=mean))
-        if one.kind in ("output", "max"):
-            most = _unit(tf.reduce_max(values[:, 1:], axis=1))
-            found.append(one._replace(name=f"{one.name}, max of tiles", kind="max", values=most))
+        if self.views == 1:
+            return [statistic]
+        name, kind, values, places = statistic
+        by_view = tf.reshape(values, [-1, self.views, values.shape[1]])
+        found = [Statistic(name, kind, by_view[:, 0])]
+        if kind in ("output", "mean"):
+            mean = _unit(tf.reduce_mean(by_view[:, 1:], axis=1))
+            found.append(Statistic(f"{name}, mean of tiles", kind, mean, places))
+        if kind in ("output", "max"):
+            most = _unit(tf.reduce_max(by_view[:, 1:], axis=1))
+            found.append(Statistic(f"{name}, max of tiles", "max", most, places))
         return found
 
 
@@ -152,6 +164,7 @@ def _of_transformer(
     shape = tower.architecture
     quarters = [max(1, round(shape.depth * share / 4)) for share in range(1, 5)]
     rows, tokens = tower.tokens(tower.inputs_of(views, precision))
+    first_patch = int(shape.has_class_token)
     layers = []
     patch_layers = [number for number in patch_layers if number <= shape.depth] or [quarters[2]]
     patch_sum = None
@@ -159,42 +172,46 @@ def _of_transformer(
         rows = block.step(rows, tokens, precision)
         if number in (1, *quarters, *patch_layers):
             unit = _unit(rows - tf.reduce_mean(rows, axis=1, keepdims=True))
-            patches = tf.reshape(unit, [-1, tokens, shape.width])[:, int(shape.has_class_token) :]
+            patches = tf.reshape(unit, [-1, tokens, shape.width])[:, first_patch:]
             if number in (1, *quarters):
                 layers.append((number, patches))
             if number in patch_layers:
                 patch_sum = patches if patch_sum is None else patch_sum + patches
     yield Statistic("patches", "patches", _unit(patch_sum))
-    alone = tf.reshape(_unit(tower.pooled(rows, 1)), [-1, tokens, shape.width]) if places else None
-    alone = None if alone is None else alone[:, int(shape.has_class_token) :]
-    yield Statistic("output", "output", _unit(tower.pooled(rows, tokens)), alone)
+    pooled_alone = None
+    if places:
+        pooled_alone = tf.reshape(_unit(tower.pooled(rows, 1)), [-1, tokens, shape.width])[:, first_patch:]
+    yield Statistic("output", "output", _unit(tower.pooled(rows, tokens)), pooled_alone)
     for number, patches in layers:
         mean = tf.reduce_mean(patches, axis=1)
         yield Statistic(f"layer {number} mean", "mean", _unit(mean), patches)
         if number in quarters:
             yield Statistic(f"layer {number} max", "max", _unit(tf.reduce_max(patches, axis=1)))
         if number == quarters[2]:
-            sides = tf.matmul(tf.transpose(patches, [0, 2, 1]), _halves(round(patches.shape[1] ** 0.5)))
-            yield Statistic(
-                f"layer {number} layout", "layout", _unit(tf.reshape(sides, [-1, 2 * shape.width]))
-            )
+            halves = _halves(round(patches.shape[1] ** 0.5))
+            differences = tf.matmul(tf.transpose(patches, [0, 2, 1]), halves)
+            side_by_side = tf.reshape(differences, [-1, 2 * shape.width])
+            yield Statistic(f"layer {number} layout", "layout", _unit(side_by_side))
 
 
-def _of_other(tower: keras.Layer, views: tf.Tensor) -> Iterator[Statistic]:
+def _of_other(tower: keras.Layer, views: tf.Tensor) -> Statistic:
     count = tf.shape(views)[0]
     # On AVX2, oneDNN convolves a batch of one very slowly. A static one is for another runtime.
-    if may_be_lone := views.shape[0] is None or tf.executing_eagerly():
+    may_be_lone = views.shape[0] is None or tf.executing_eagerly()
+    if may_be_lone:
         views = tf.concat([views, views[: tf.cast(count == 1, tf.int32)]], axis=0)
     maps = tf.cast(call_with(tower, views, training=False), tf.float32)
     maps = maps[:count] if may_be_lone else maps
     places = tf.reshape(maps, [-1, maps.shape[1:-1].num_elements(), maps.shape[-1]])
     pooled = tower.pool(maps) if isinstance(tower, Backbone) else tf.reduce_mean(places, axis=1)
-    yield Statistic("output", "output", _unit(pooled), _unit(places) if places.shape[1] > 1 else None)
+    return Statistic("output", "output", _unit(pooled), _unit(places) if places.shape[1] > 1 else None)
 
 
 def resized(pictures: tf.Tensor, rows: int, columns: int) -> tf.Tensor:
     """Pillow's bicubic resizing, as matrix products, which every runtime has."""
-    for size in () if pictures.shape[1:3] == (rows, columns) else (rows, columns):
+    if pictures.shape[1:3] == (rows, columns):
+        return pictures
+    for size in (rows, columns):  # each turn resizes the first axis, and makes it the second
         _, length, other, _ = pictures.shape
         lines = tf.reshape(tf.transpose(pictures, [0, 2, 3, 1]), [-1, length])
         if length != size:

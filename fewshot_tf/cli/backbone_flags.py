@@ -39,7 +39,7 @@ def add_framing_flags(parser: Parser) -> None:
     add(
         "--precision",
         choices=PRECISIONS,
-        help="what the backbones compute in (default: auto)",
+        help="auto, the default, is int8 for transformers unless there is a GPU",
     )
     add_import_flag(parser)
 

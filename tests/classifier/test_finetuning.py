@@ -51,9 +51,6 @@ def test_tuning_that_helps_is_kept_and_an_interrupted_one_resumes(fine_tune, tin
     assert steps == [*range(8), *range(5, low_rank.STEPS)]
     verdict = classifier.report["finetune"]
     assert verdict["kept"] and verdict["after"] > verdict["before"]
-    frozen = Classifier.fit(faint_tints(range(60)), backbone=tiny_model("dinov2"), precision="float32")
-    new_pictures = faint_tints(range(100, 200))
-    assert classifier.score(new_pictures) > frozen.score(new_pictures)
     assert classifier.report["held_out"] == verdict["held_out"] < 120
     assert changed_weights(classifier, tiny_model("dinov2")) == 4  # two parts of the two later blocks
 

@@ -77,6 +77,12 @@ def test_a_gpu_takes_float32_through_keras(tiny_model, monkeypatch):
     np.testing.assert_allclose(encoder.embed(PIXELS[:1]), on_the_processor, atol=1e-5)
 
 
+@pytest.mark.parametrize(("has_gpu", "precision"), [(False, "int8"), (True, "float32")])
+def test_auto_is_int8_unless_there_is_a_gpu(has_gpu, precision, monkeypatch):
+    monkeypatch.setattr("fewshot_tf.classifier.features.source.has_gpu", lambda: has_gpu)
+    assert choose_source().precision == precision
+
+
 def test_int8_is_refused_for_a_backbone_that_is_no_transformer():
     assert choose_source("resnet18").precision == "float32"
     with pytest.raises(UserError, match="int8 is for"):

@@ -46,8 +46,8 @@ class AttentionPooling(keras.layers.Layer):
         scores = tf.transpose(tf.reshape(scores, [-1, patches.shape[1], self.heads]), [0, 2, 1])
         means = tf.reshape(tf.nn.softmax(scores) @ patches, [-1, self.width])
         values = tf.reshape(projected(self.value, means), [-1, self.heads, self.width])
-        own_columns = np.eye(self.heads, dtype=np.float32).repeat(self.width // self.heads, axis=1)
-        rows = projected(self.merge, tf.reduce_sum(values * own_columns, axis=1))
+        columns_of_heads = np.eye(self.heads, dtype=np.float32).repeat(self.width // self.heads, axis=1)
+        rows = projected(self.merge, tf.reduce_sum(values * columns_of_heads, axis=1))
         hidden = activated(self.activation, projected(self.expand, normalised(self.norm, rows)))
         return rows + projected(self.contract, hidden)
 

@@ -50,9 +50,9 @@ class VisionTransformer(Backbone):
     ) -> None:
         config = config or find_checkpoint(model).config
         architecture = vision_architecture(config)
-        mean, deviation = (
-            (IMAGENET_MEAN, IMAGENET_DEVIATION) if architecture.family == "dinov2" else (HALVES, HALVES)
-        )
+        mean, deviation = HALVES, HALVES
+        if architecture.family == "dinov2":
+            mean, deviation = IMAGENET_MEAN, IMAGENET_DEVIATION
         scaling = {"mean": config.get("image_mean", mean), "deviation": config.get("image_std", deviation)}
         super().__init__(**scaling | kwargs)
         self.model = model
@@ -70,15 +70,18 @@ class VisionTransformer(Backbone):
 
     def build(self, input_shape: Shape) -> None:
         shape = self.architecture
-        width, places = shape.width, shape.has_class_token + shape.trained_grid**2
+        width = shape.width
+        places = shape.has_class_token + shape.trained_grid**2
         kernel = (shape.patch, shape.patch, 3, width)
         self.patch_kernel = self.add_weight(kernel, SMALL_WEIGHTS, name="patch_kernel")
         self.patch_bias = self.add_weight((width,), "zeros", name="patch_bias")
         if shape.has_class_token:
             self.class_token = self.add_weight((1, width), SMALL_WEIGHTS, name="class_token")
         self.positions = self.add_weight((places, width), SMALL_WEIGHTS, name="positions")
-        for layer in (*self.blocks, self.norm, *([] if shape.has_class_token else [self.pooling])):
+        for layer in (*self.blocks, self.norm):
             layer.build((None, width))
+        if not shape.has_class_token:
+            self.pooling.build((None, width))
 
     def maps(self, inputs: tf.Tensor, training: bool, seed: tf.Tensor | None) -> tf.Tensor:
         rows, tokens = self.tokens(inputs)
@@ -145,7 +148,8 @@ class VisionTransformer(Backbone):
     def _offsets(self, grid: int) -> tf.Tensor:
         """All that is added to a picture's tokens, `[tokens, width]`, the class token included."""
         shape, positions = self.architecture, self.positions.value
-        patches, trained = positions[int(shape.has_class_token) :], shape.trained_grid
+        patches = positions[int(shape.has_class_token) :]
+        trained = shape.trained_grid
         if grid != trained:
             resize = _bicubic(grid, trained)
             rows = tf.reshape(resize @ tf.reshape(patches, [trained, -1]), [grid, trained, shape.width])
@@ -182,9 +186,7 @@ def _bicubic(grid: int, trained: int) -> tf.Tensor:
     centres = (np.arange(grid) + 0.5) * trained / grid - 0.5
     taps = np.floor(centres)[:, None] + np.arange(-1, 3)
     gap = np.abs(taps - centres[:, None])
-    near, far = (
-        ((CUBIC_A + 2) * gap - (CUBIC_A + 3)) * gap**2 + 1,
-        CUBIC_A * (((gap - 5) * gap + 8) * gap - 4),
-    )
+    near = ((CUBIC_A + 2) * gap - (CUBIC_A + 3)) * gap**2 + 1
+    far = CUBIC_A * (((gap - 5) * gap + 8) * gap - 4)
     sources = np.eye(trained)[taps.clip(0, trained - 1).astype(int)]
     return tf.constant(np.einsum("gt,gts->gs", np.where(gap <= 1, near, far), sources), tf.float32)

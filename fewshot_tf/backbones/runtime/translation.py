@@ -46,12 +46,15 @@ class Translation:
         variables: Mapping[str, keras.Variable],
         weights: Mapping[str, np.ndarray],
     ) -> None:
-        self.function, self.steps, self.weights = function, steps, weights
+        self.function = function
+        self.steps = steps
+        self.weights = weights
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.weight_names = {id(variable): name for name, variable in variables.items()}
         by_handle = {id(variable.value.handle): name for name, variable in variables.items()}
         self.translated = {inside.name: by_handle[id(handle)] for handle, inside in function.graph.captures}
+        """By a tensor's name: its name in ONNX, or a constant's value."""
         self.translated[function.inputs[0].name] = INPUT
         self.rounded: dict[str, list[str]] = {}
 
@@ -87,7 +90,7 @@ class Translation:
 
     def _translate(self, tensor: tf.Tensor) -> Any:
         step = self.steps.get(tensor.name)
-        if step:
+        if step:  # each kind has a method of its name
             return getattr(self, f"_{step.name}")(*step.arguments)
         operation, inputs = tensor.op, list(tensor.op.inputs)
         match operation.type:
@@ -134,7 +137,8 @@ class Translation:
         source, *bounds = tensor.op.inputs
         starts, ends, strides = map(_integers, bounds)
         axes = np.arange(len(starts))
-        ends[tensor.op.get_attr("end_mask") >> axes & 1 == 1] = np.iinfo(np.int64).max
+        is_open_ended = (tensor.op.get_attr("end_mask") & 2**axes) > 0
+        ends[is_open_ended] = np.iinfo(np.int64).max
         sliced = self._node("Slice", source, starts, ends, axes, strides)
         return self._node("Reshape", sliced, _integers(tensor.shape.as_list()))
 

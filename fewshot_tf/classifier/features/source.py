@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewshot_tf.backbones import BACKBONES, PRETRAINED
+from fewshot_tf.backbones.precision import has_gpu
 from fewshot_tf.backbones.pretrained.architecture import Architecture, reads_text
 from fewshot_tf.backbones.pretrained.hub import (
     HUB_ID,
@@ -189,7 +190,7 @@ def choose_source(
 
 def _resolved(precision: str, source: BackboneSource) -> str:
     if precision == "auto":
-        return "float32"
+        return "int8" if source.suits_runtime and not has_gpu() else "float32"
     if precision == "int8" and not source.suits_runtime:
         raise UserError(
             f"int8 is for pretrained DINOv2, SigLIP and ViT backbones, and {source.name} is or has another "
