@@ -22,7 +22,8 @@ from pipelines.progress import log
 
 __all__ = ["main"]
 
-SAVED_MODEL, ENDINGS = "saved-model", {"litert": ".tflite", "onnx": ".onnx"}
+SAVED_MODEL = "saved-model"
+ENDINGS = {"litert": ".tflite", "onnx": ".onnx"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -53,7 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    strictness, out = strictness_of(arguments.unknown), arguments.out
+    strictness = strictness_of(arguments.unknown)
+    out = arguments.out
     if arguments.format != SAVED_MODEL:
         return _convert(arguments, arguments.format, strictness)
     if out.suffix in ENDINGS.values() and not out.exists():
@@ -80,7 +82,8 @@ def _convert(arguments: argparse.Namespace, runtime: str, strictness: float) -> 
     with libraries_silenced():
         gap = conversion.write_converted(source, file, runtime, int8=bool(arguments.quantize))
     log.info("%.1f MB. On trial pictures, it is %.2f%% off the model.", file.stat().st_size / 1e6, 100 * gap)
-    print(*(output.path for output in outputs), sep="\n")
+    for output in outputs:
+        print(output.path)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ class ServedModel:
     current: LoadedVersion
 
     def __init__(self, folder: Path, strictness: float = DEFAULT_STRICTNESS) -> None:
-        self.folder, self.strictness = Path(os.path.abspath(folder)), strictness
+        self.folder = Path(os.path.abspath(folder))
+        self.strictness = strictness
         is_numbered = self.folder in versions(self.folder.parent).values()
         self.name = self.folder.parent.name if is_numbered else self.folder.name
         self.ended: dict[int, str] = {}
@@ -78,7 +79,9 @@ class ServedModel:
         """Requests in hand keep the old version alive until they are answered."""
         if self._stamp is not None:
             self.ended = self.ended | {self._number: ""}
-        self.current, self._number, self._stamp = loaded, loaded.number, stamp
+        self.current = loaded
+        self._number = loaded.number
+        self._stamp = stamp
         log.info("Serving version %d of %s.", loaded.number, self.name)
 
 

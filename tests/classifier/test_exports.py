@@ -6,8 +6,11 @@ from fewshot_tf.classifier import DEFAULT_STRICTNESS, ReviewRule
 from fewshot_tf.exporting import litert_format, onnx_format
 from fewshot_tf.exporting.conversion import write_converted
 from fewshot_tf.exporting.exportable import open_exportable
+from fewshot_tf.exporting.pixel_graph import client_framing
+from fewshot_tf.exporting.stored_framing import read_framing, write_framing
 from fewshot_tf.server.loaded_classifier import LoadedClassifier
 from fewshot_tf.server.loaded_export import LoadedExport
+from tests.serving.hard_pictures import DEEP_RANGE, hard_pictures
 from tests.synthetic import blotches, encoded
 
 
@@ -103,3 +106,21 @@ def test_each_kind_of_classifier_answers_alike_in_every_export(backbones, kind, 
         labels = [prediction.label for prediction in classifier.predict(PICTURES)]
         assert outputs["labels"].astype(str).tolist() == labels
         assert not multi_label or labels == ["red", "blue;red"]
+
+
+def test_the_range_of_deep_examples_reaches_serve_and_every_export(tiny_model, tmp_path):
+    files = hard_pictures()
+    grey, colour = files["deep-grey.png"], files["deep-colour.png"]
+    classifier = Classifier.fit(
+        [grey, colour], ["grey", "colour"], backbone=tiny_model("vit"), precision="float32"
+    )
+    framing = classifier.encoder.framing
+    assert framing.tones.value_range == pytest.approx(DEEP_RANGE, abs=50)
+    outputs = run(LoadedClassifier(1, classifier, 0.0), "serving_default", {"pictures": [grey, colour]})
+    assert outputs["labels"].tolist() == ["grey", "colour"]
+
+    classifier.save(tmp_path / "model")
+    exported_framing = open_exportable(tmp_path / "model").model.framing
+    assert client_framing(exported_framing)["value_range"] == framing.tones.value_range
+    write_framing(tmp_path, exported_framing)
+    assert read_framing(tmp_path) == framing

@@ -39,7 +39,8 @@ class CSession:
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         package = Path(importlib.util.find_spec("tensorflow").origin).parent
-        if not (library := server_library() or next(package.glob("libtensorflow_cc.*"), None)):
+        library = server_library() or next(package.glob("libtensorflow_cc.*"), None)
+        if not library:
             pytest.skip("this TensorFlow ships no C library")
         self.graph = SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
         command = [sys.executable, "-I", "-S", __file__, library, version]
@@ -62,7 +63,8 @@ class CSession:
             feeds[definition.inputs[name].name] = (values.shape, texts)
         pickle.dump((feeds, {key: info.name for key, info in definition.outputs.items()}), self.process.stdin)
         self.process.stdin.flush()
-        if isinstance(reply := pickle.load(self.process.stdout), str):
+        reply = pickle.load(self.process.stdout)
+        if isinstance(reply, str):
             raise RequestFailed(reply)
         return {name: np.array(values).reshape(shape) for name, (shape, values) in reply.items()}
 
@@ -128,7 +130,8 @@ class Loaded:
         shape = [
             self.c("Dim", tensor, n, returns=c_int64) for n in range(self.c("NumDims", tensor, returns=c_int))
         ]
-        if (kind := self.c("TensorType", tensor, returns=c_int)) == STRING:
+        kind = self.c("TensorType", tensor, returns=c_int)
+        if kind == STRING:
             return shape, [
                 ctypes.string_at(
                     self.c("StringGetDataPointer", s), self.c("StringGetSize", s, returns=c_size_t)

@@ -63,9 +63,9 @@ def test_a_batch_changes_no_answer(transductive, requests):
     requests = [request_of(*request) for request in requests]
     together = transductive(batched(requests))
     tasks = [
-        {name: [rows[n]] for name, rows in one.items()}
-        for one in requests
-        for n in range(len(one["queries"]))
+        {name: [rows[n]] for name, rows in request.items()}
+        for request in requests
+        for n in range(len(request["queries"]))
     ]
     for task, classes, found in zip(tasks, together["classes"], together["probabilities"], strict=True):
         alone = transductive(task)
@@ -89,7 +89,8 @@ def test_every_head_is_saved_reloaded_and_served(tmp_path):
         model.head.centre.assign(np.linspace(-0.2, 0.1, model.dim))
         expected[name] = softmax(tf.function(model, autograph=False)(episode).logits.numpy())[:, 0]
         model.save(tmp_path / "model.keras")
-        archive.track(loaded := fs.load_model(tmp_path / "model.keras"))
+        loaded = fs.load_model(tmp_path / "model.keras")
+        archive.track(loaded)
         embed = functools.partial(encode_raw, loaded)
         graph = traced(functools.partial(classify_episodes, loaded, embed=embed), EPISODE_INPUTS)
         archive.add_endpoint(name, _calling(graph, EPISODE_INPUTS))
@@ -117,7 +118,8 @@ class PlaceByPlace(fs.heads.Head):
 
 @pytest.mark.parametrize("reads", ["maps", "pictures"])
 def test_a_head_gets_what_it_reads_and_embed_still_gives_vectors(reads, tmp_path):
-    write_saved_model(model := small_model(PlaceByPlace(reads)), tmp_path)
+    model = small_model(PlaceByPlace(reads))
+    write_saved_model(model, tmp_path)
     pictures = [blotches(colour, 0, (16, 16)) for colour in ("red", "blue", "green")]
     files, pixels = list(map(encoded, pictures)), np.float32(pictures)
     with CSession(tmp_path) as session:

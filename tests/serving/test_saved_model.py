@@ -49,7 +49,9 @@ def test_a_runs_saved_model_equals_the_trained_model(tiny_run, demo_records):
         demo_records.read(starts[:3] + 9),
     )
     episode = episode_of(support[None, None], support_labels[None, None], queries[None, None], 3)
-    support, queries = ([[encoded(Image.fromarray(one)) for one in part]] for part in (support, queries))
+    support, queries = (
+        [[encoded(Image.fromarray(pixels)) for pixels in part]] for part in (support, queries)
+    )
     with CSession(tiny_run / "saved_model") as session:
         found = session("episode", support=support, support_labels=[list("xyxzx")], queries=queries)
     expected = softmax(np.asarray(load_model(tiny_run)(episode).logits))[:, 0]
@@ -63,9 +65,11 @@ def test_it_agrees_with_predict_on_every_format(served, fitted):
     pictures = [RED[0], GREEN[0], BLUE[0], *(encoded(photo(), kind) for kind in ("GIF", "BMP"))]
     pictures += [encoded(photo(), kind, exif=turned.tobytes()) for kind in ("JPEG", "PNG", "WEBP")]
     found, expected = served("serving_default", pictures=pictures), Classifier.load(fitted).predict(pictures)
-    assert found["labels"].tolist() == [one.label for one in expected] and len(set(found["labels"])) >= 3
-    np.testing.assert_allclose(found["confidences"], [one.confidence for one in expected], atol=0.01)
-    np.testing.assert_allclose(found["familiarities"], [one.familiarity for one in expected], atol=0.01)
+    assert (
+        found["labels"].tolist() == [answer.label for answer in expected] and len(set(found["labels"])) >= 3
+    )
+    np.testing.assert_allclose(found["confidences"], [answer.confidence for answer in expected], atol=0.01)
+    np.testing.assert_allclose(found["familiarities"], [answer.familiarity for answer in expected], atol=0.01)
     assert {len(output) for output in found.values()} == {len(pictures)}
     assert served("embed", pictures=pictures)["embeddings"].shape == (len(pictures), 64)
 
