@@ -45,6 +45,7 @@ from fewshot_tf.classifier.head.heads import (
     Decision,
     HeadChoice,
     MultiLabelHead,
+    MultiLabelHead,
     strictness_of,
 )
 from fewshot_tf.classifier.head.options import FitOptions
@@ -93,6 +94,7 @@ __all__ = [
     "FlaggedExample",
     "HeadChoice",
     "LabelledPicture",
+    "MultiLabelHead",
     "MultiLabelHead",
     "PairedScores",
     "PictureInput",

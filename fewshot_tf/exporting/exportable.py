@@ -11,6 +11,7 @@ from fewshot_tf.classifier import (
     UNKNOWN,
     Classifier,
     Decision,
+    MultiLabelHead,
     example_pictures,
     is_classifier,
 )
@@ -109,7 +110,7 @@ class Exportable(NamedTuple):
 def further_outputs(classifier: Classifier, decision: Decision) -> dict[str, Any]:
     """The outputs that only some classifiers have, as arrays or as tensors, whichever the decision holds."""
     outputs = {}
-    if classifier.multi_label:
+    if isinstance(classifier.head, MultiLabelHead):
         outputs["present"] = classifier.head.present(decision.probabilities)
     if classifier.review_rule:
         outputs["review"] = classifier.review_rule.needed(decision)
