@@ -45,7 +45,6 @@ from fewshot_tf.classifier.head.heads import (
     Decision,
     HeadChoice,
     MultiLabelHead,
-    MultiLabelHead,
     strictness_of,
 )
 from fewshot_tf.classifier.head.options import FitOptions
@@ -94,7 +93,6 @@ __all__ = [
     "FlaggedExample",
     "HeadChoice",
     "LabelledPicture",
-    "MultiLabelHead",
     "MultiLabelHead",
     "PairedScores",
     "PictureInput",
