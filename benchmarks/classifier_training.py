@@ -47,7 +47,7 @@ def resnet(examples: Classes, tests: Classes) -> np.ndarray:
 
 def right(classifier: Classifier, tests: Classes) -> np.ndarray:
     found = ((label, classifier.predict(paths, unknown="off")) for label, paths in tests.items())
-    return np.array([one.label == label for label, own in found for one in own])
+    return np.array([answer.label == label for label, answers in found for answer in answers])
 
 
 def main() -> None:

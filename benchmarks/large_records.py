@@ -128,7 +128,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", help="make, memory or steps (default: all three)")
     flags = parser.parse_args()
-    if unknown := set(flags.parts) - set(parts):
+    unknown = set(flags.parts) - set(parts)
+    if unknown:
         parser.error(f"unknown part: {', '.join(unknown)}")
     for name, part in parts.items():
         if name in (flags.parts or parts):

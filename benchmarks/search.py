@@ -25,8 +25,10 @@ def finished_trials(process: subprocess.Popen[bytes], folder: Path) -> Iterator[
     """The number of finished trials, each time that it grows."""
     known = 0
     while process.poll() is None:
-        if (count := len(list(folder.glob("trials/*/validation-*.json")))) > known:
-            yield (known := count)
+        count = len(list(folder.glob("trials/*/validation-*.json")))
+        if count > known:
+            known = count
+            yield count
         time.sleep(0.2)
     if process.returncode:
         sys.exit("The search failed. Run `python -m tuning` with these flags to see why.")

@@ -46,18 +46,15 @@ class VariableSampler(Sampler):
         chances = randomness.uniform(randomness.fold(key, "shares"), way)[0]
         shots, queries = episode_sizes(pool.counts[members] // views, beta, chances)
         keys = randomness.split(randomness.fold(key, "pictures"), way).T
-        pictures = [
-            pool.starts[member]
-            + randomness.permutation(own, pool.counts[member])[0, : views * (shot + queries)].reshape(
-                views, -1
-            )
-            for member, own, shot in zip(members, keys, shots, strict=True)
-        ]
-        query = np.concatenate([own[:, :queries] for own in pictures], axis=1)
+        pictures = []  # for each class, `[views, queries + shots]`
+        for member, class_key, shot in zip(members, keys, shots, strict=True):
+            shuffled = pool.starts[member] + randomness.permutation(class_key, pool.counts[member])[0]
+            pictures.append(shuffled[: views * (shot + queries)].reshape(views, -1))
+        query = np.concatenate([of_class[:, :queries] for of_class in pictures], axis=1)
         order = self._order(key, "queries", query)[0]
         return Draw(
             classes=pool.classes[members],
-            support=np.concatenate([own[:, queries:] for own in pictures], axis=1),
+            support=np.concatenate([of_class[:, queries:] for of_class in pictures], axis=1),
             support_labels=np.tile(np.arange(way).repeat(shots), (views, 1)),
             query=np.take_along_axis(query, order, axis=1),
             query_labels=order // queries,
