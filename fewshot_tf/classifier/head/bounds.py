@@ -51,21 +51,20 @@ def most_lenient_proven(candidates: Candidates, bound: float, risk: float = RISK
 
     Trying many thresholds would prove some by luck. So they are tried in order, and the first failure ends
     the sequence. As one unlucky mistake could end it early, the risk is split among a few sequences, which
-    start ever further down (Learn then Test, Angelopoulos et al., 2021).
-
-    A sequence could hand its risk on to the next, and accept a little more. It does not, because the error
-    would then lie so near the bound that a user's next batch of pictures would often exceed it by chance.
+    start ever further down. One that reaches the next hands its risk on. This is Wiens's fallback procedure
+    (2003), used as in Learn then Test (Angelopoulos et al., 2021).
     """
     chances = chance_of_so_few(candidates.wrong_shares, candidates.counts, bound)
     starts = _starts(candidates.counts.max(initial=0), bound, risk)
-    started, is_running, proven = 0, False, None
+    started, risk_in_hand, proven = 0, 0.0, None
     for score, count, chance in zip(candidates.scores, candidates.counts, chances, strict=True):
         while started < len(starts) and count >= starts[started]:
             started += 1
-            is_running = True
-        is_running = is_running and chance <= risk / len(starts)
-        if is_running:
+            risk_in_hand += risk / len(starts)
+        if risk_in_hand and chance <= risk_in_hand:
             proven = float(score)
+        else:
+            risk_in_hand = 0.0
     return proven
 
 
