@@ -58,7 +58,8 @@ def test_several_backbones_are_saved_without_a_text_tower_and_learn_more(both, t
 
 def test_the_places_rows_average_to_the_pictures(both):
     encoder = both.encoder
-    rows = encoder.local_features(pixels := encoder.framing.apply(blotches("red", 0)))
+    pixels = encoder.framing.apply(blotches("red", 0))
+    rows = encoder.local_features(pixels)
     assert rows.shape == (4, 4, encoder.dim) and rows.std(axis=(0, 1)).max() > 1e-3
     np.testing.assert_allclose(rows.mean(axis=(0, 1)), encoder.embed(pixels[None])[0], atol=1e-4)
 

@@ -34,7 +34,8 @@ def test_a_users_class_named_unknown_is_not_the_unknown(classifier):
 
 
 def test_every_way_of_giving_a_picture_agrees(classifier, tmp_path):
-    NEW[0].save(file := tmp_path / "p.png")
+    file = tmp_path / "p.png"
+    NEW[0].save(file)
     array = np.asarray(NEW[0])
     ways = [file, str(file), NEW[0], array, array / 255, encoded(NEW[0])]
     found = [*map(classifier.predict, ways), *classifier.predict(tmp_path), *classifier.predict(array[None])]

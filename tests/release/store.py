@@ -61,9 +61,9 @@ def resumed_answers():
 
 def classifier_answers():
     classifier, asked = Classifier.load("classifier"), [picture(kind, 9) for kind in range(4)]
-    answers = {"confidences": [one.confidence for one in classifier.predict(asked)]}
+    answers = {"confidences": [answer.confidence for answer in classifier.predict(asked)]}
     classifier.add([picture(3, number) for number in range(4)], "3")
-    return answers | {"added": [int(one.label) for one in classifier.predict(asked, unknown="off")]}
+    return answers | {"added": [int(answer.label) for answer in classifier.predict(asked, unknown="off")]}
 
 
 def main():
@@ -74,7 +74,8 @@ def main():
     prepare.main(["photos", "--size", "16", "--out", "records"])
     for method in METHODS:
         keras.utils.set_random_seed(0)
-        model = FewShotModel(config := make_config(method=method, **SHORT), config.train_shape)
+        config = make_config(method=method, **SHORT)
+        model = FewShotModel(config, config.train_shape)
         for weight in model.trainable_weights[12:]:  # or the gradients would stop at the matrices of zeros
             weight.assign(np.random.default_rng(0).integers(-2, 3, weight.shape) / 16)
         model.save(f"{method}.keras")
