@@ -32,7 +32,8 @@ class Setting:
             values = tuple(single.checked(name, item) for item in value)
             return values if len(values) > 1 else values[0]
         value = self._converted(value)
-        if type(value) is not self.kind:
+        is_of_its_kind = type(value) is self.kind
+        if not is_of_its_kind:
             raise UserError(f"`{name}` takes {KINDS_IN_WORDS[self.kind]}, not {value!r}.")
         if self.choices:
             return self._chosen(name, value)

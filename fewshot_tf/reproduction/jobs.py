@@ -65,7 +65,7 @@ class Job:
 
     def _is_in(self, folder: RunFolder, out: Path) -> bool:
         stored = folder.stored_config()
-        wanted = self.placed(stored.data, out)
+        wanted = self.placed(stored.sources[0], out)
         wanted = wanted.changed(tasks=wanted.tasks or stored.tasks)
         if (stored.method, stored.backbone) != (wanted.method, wanted.backbone):
             return False

@@ -1,6 +1,7 @@
 """Published against measured, as tables."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from fewshot_tf.reports.tables import STYLES, TextTable, filled_table
@@ -53,7 +54,7 @@ def _block(title: str, lines: list[Line], measured: dict[str, Any]) -> TextTable
             return _training(results)
         return f"not run in full: about {_hours(estimated_hours(full.plan(line[0].cell).configs[0]))} h"
 
-    columns = {
+    columns: dict[str, Callable[[Line], str]] = {
         "method": lambda line: line[0].cell.row,
         "setting": lambda line: line[0].cell.column,
         "published": lambda line: line[0].cell.published,
