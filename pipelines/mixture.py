@@ -47,7 +47,7 @@ class JoinedRecords(Records):
 
     def read_uncropped(self, numbers: np.ndarray) -> list[np.ndarray]:
         """A source that keeps no uncropped pictures gives its framed ones."""
-        pictures = {}
+        pictures: dict[int, np.ndarray] = {}
         for part, is_in_part, numbers_in_part in self._by_part(numbers):
             read = part.read_uncropped if part.holds_uncropped(numbers_in_part) else part.read
             pictures.update(zip(np.flatnonzero(is_in_part), read(numbers_in_part), strict=True))

@@ -365,8 +365,9 @@ class FewShotModel(Learner):
     def from_config(cls, config: dict[str, Any]) -> "FewShotModel":
         config = migrated(config)
         shape = config["shape"] and EpisodeShape(**config["shape"])
-        parts = model_config.deserialized(config["parts"]) | {"tones": Tones.from_json(config.get("tones"))}
-        model = cls(shape=shape, name=config["name"], **parts, **config["options"])
+        parts = model_config.deserialized(config["parts"])
+        tones = Tones.from_json(config.get("tones"))
+        model = cls(shape=shape, name=config["name"], tones=tones, **parts, **config["options"])
         model.trained_classes = dict(config.get("trained_classes", []))
         return model
 

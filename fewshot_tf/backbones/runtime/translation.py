@@ -159,9 +159,9 @@ class Translation:
         made_by = self.steps[rows.name].name if rows.name in self.steps else None
         if made_by == "normalised":
             # Normalised tokens are all of a size, so one scale serves them, and that is quicker.
-            numbers, scale, zero = self._rounded_together(rows)
+            numbers, scale, shared_zero = self._rounded_together(rows)
             return self._node(
-                "MatMulIntegerToFloat", numbers, kernel, scale, scale_name(kernel), zero, "", *bias
+                "MatMulIntegerToFloat", numbers, kernel, scale, scale_name(kernel), shared_zero, "", *bias
             )
         numbers, scales, zero = self._rounded_by_token(rows, GELU_ZERO if made_by == "gelu" else USUAL_ZERO)
         product = self._node("MatMulIntegerToFloat", numbers, kernel, scales, scale_name(kernel), zero)
