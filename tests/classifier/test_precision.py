@@ -69,6 +69,15 @@ def test_a_network_is_converted_once_and_again_if_its_file_is_damaged(rounded, t
     assert len(conversions) == 1
 
 
+def test_the_cache_keeps_only_the_newest_networks(tmp_path):
+    for age in range(10):
+        file = tmp_path / f"{age}.runtime.safetensors"
+        file.touch()
+        os.utime(file, (1000 - age, 1000 - age))
+    runtime_backend._delete_older_networks(tmp_path)
+    assert sorted(file.name[0] for file in tmp_path.iterdir()) == list("01234567")
+
+
 def test_a_gpu_takes_float32_through_keras(tiny_model, monkeypatch):
     encoder = Encoder.of(choose_source(tiny_model("dinov2"), precision="float32"))
     on_the_processor = encoder.embed(PIXELS[:1])

@@ -1,7 +1,9 @@
 """An encoder's transformers, run by ONNX Runtime. TensorFlow is imported only to convert or export them."""
 
+import contextlib
 import functools
 import hashlib
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from fewshot_tf.classifier.features.keras_backend import KerasBackend
     from fewshot_tf.methods.model import FewShotModel
 
+NETWORKS_KEPT = 8
+
 
 class RuntimeBackend:
     """Runs a converted network. In float32, a GPU takes its Keras layer instead."""
@@ -41,9 +45,10 @@ class RuntimeBackend:
         """From the cache of converted networks, or converted now."""
         folder, recipe = cache_folder("networks"), _recipe_digest(source)
         for file in folder.glob(f"{recipe}-*{cls.ending}"):
-            content = file.read_bytes()
-            if file.name == f"{recipe}-{_digest(content)}{cls.ending}":
-                return cls(RuntimeNetwork.from_bytes(content))
+            with contextlib.suppress(OSError):  # it may have been deleted since
+                content = file.read_bytes()
+                if file.name == f"{recipe}-{_digest(content)}{cls.ending}":
+                    return cls(RuntimeNetwork.from_bytes(content))
 
         from fewshot_tf.classifier.features.keras_backend import make_network
 
@@ -55,6 +60,7 @@ class RuntimeBackend:
                 partial.write_bytes(content)
         except UserError:
             log.warning("%s cannot be written, so it will be converted again.", folder)
+        _delete_older_networks(folder)
         return backend
 
     @classmethod
@@ -95,6 +101,14 @@ class RuntimeBackend:
         layer = network_from_config(self.network.description["layer"])
         restore_weights(layer, self.network)
         return KerasBackend(layer, "float32")
+
+
+def _delete_older_networks(folder: Path) -> None:
+    """Each choice of tiles has a file of its own, of 100 MB or more, which is quickly made again."""
+    with contextlib.suppress(OSError):  # another process may be doing the same
+        files = sorted(folder.glob(f"[!.]*{RuntimeBackend.ending}"), key=os.path.getmtime)
+        for file in files[:-NETWORKS_KEPT]:
+            file.unlink()
 
 
 def _recipe_digest(source: BackboneSource) -> str:
