@@ -109,14 +109,16 @@ def _add_as_int8(
     graph: onnx.GraphProto, name: str, shape: tuple[int, ...], numbers: np.ndarray, scales: np.ndarray
 ) -> None:
     """ONNX Runtime's own quantiser would also round the activations, with one scale for a whole tensor."""
-    stored = {"int8": numbers.astype(np.int8), "scales": scales, "shape": np.array(shape, np.int64)}
-    for part, values in stored.items():
-        graph.initializer.append(numpy_helper.from_array(values, f"{name}/{part}"))
-    # Not DequantizeLinear, which a runtime repeats for every picture; these are folded at loading.
-    steps = [
-        helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT),
-        helper.make_node("Mul", [f"{name}/float", f"{name}/scales"], [f"{name}/scaled"]),
-        helper.make_node("Reshape", [f"{name}/scaled", f"{name}/shape"], [name]),
-    ]
-    for step in reversed(steps):
-        graph.node.insert(0, step)
+    graph.initializer.append(numpy_helper.from_array(numbers.astype(np.int8), f"{name}/int8"))
+    graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
+    # Not DequantizeLinear, which a runtime repeats for every picture. These steps are folded at loading,
+    # where each takes a copy of the weights, so only those that need it are reshaped.
+    scaled = name
+    if numbers.shape != shape:
+        scaled = f"{name}/scaled"
+        graph.initializer.append(numpy_helper.from_array(np.array(shape, np.int64), f"{name}/shape"))
+        graph.node.insert(0, helper.make_node("Reshape", [scaled, f"{name}/shape"], [name]))
+    graph.node.insert(0, helper.make_node("Mul", [f"{name}/float", f"{name}/scales"], [scaled]))
+    graph.node.insert(
+        0, helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT)
+    )
