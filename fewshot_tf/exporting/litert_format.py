@@ -1,7 +1,8 @@
 """LiteRT (once TensorFlow Lite), for phones and small devices."""
 
+import contextlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import flatbuffers
 import numpy as np
@@ -29,8 +30,8 @@ def converted(graph: PixelGraph, int8: bool) -> bytes:
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         converter.exclude_conversion_metadata = True
-        return_free_memory()
-        content = converter.convert()
+        with _unloaded(weights, folder):
+            content = converter.convert()
     return_free_memory()
     return _with_names(content, graph.output_names)
 
@@ -45,6 +46,20 @@ def runner(content: bytes) -> Callable[[np.ndarray], list[np.ndarray]]:
         return [interpreter.get_tensor(output["index"]) for output in interpreter.get_output_details()]
 
     return run
+
+
+@contextlib.contextmanager
+def _unloaded(weights: tf.Module, saved_model: str) -> Iterator[None]:
+    """Empty the variables for the length of the block, and then read them back from their SavedModel."""
+    for variable in weights.variables_used:
+        tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros([0], variable.dtype))
+    return_free_memory()
+    try:
+        yield
+    finally:
+        return_free_memory()
+        status = tf.train.Checkpoint(weights).read(f"{saved_model}/variables/variables")
+        status.expect_partial().assert_existing_objects_matched()
 
 
 def _with_names(content: bytes, output_names: list[str]) -> bytes:
