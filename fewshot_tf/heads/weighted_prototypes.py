@@ -26,8 +26,8 @@ class WeightedPrototypes(Head):
             miniImageNet's validation classes.
 
     Examples:
-        >>> shots = [[4, 1], [5, 1], [4, 0], [1, 4], [0, 4], [1, 5], [1, 3]]  # the fourth is mislabelled
-        >>> episode = fs.Episode.from_arrays(shots, list("aaaabbb"), [[2.2, 2.5]])
+        >>> shots = [[4, 1], [5, 1], [1, 4], [0, 4], [1, 5]]  # the third is mislabelled
+        >>> episode = fs.Episode.from_arrays(shots, list("aaabb"), [[2.0, 3.0]])
         >>> np.argmax(fs.heads.Prototypes()(episode), axis=-1)
         array([[[0]]])
         >>> np.argmax(fs.heads.WeightedPrototypes()(episode), axis=-1)

@@ -179,7 +179,7 @@ def test_later_rules_win_and_a_budget_may_be_plain_settings(tmp_path):
         ("skip = 'yes'", "true or false"),
         ("data = 'cub:x'", "with `data`"),
         ("format = 2", "Upgrade"),
-        ("views = 1", "spoils melr-2/melr/1shot: CECR"),
+        ("views = 1", "spoils melr-2/melr/1shot: The attention and the consistency"),
     ],
 )
 def test_bad_budgets_are_named(tmp_path, text, message):
