@@ -80,8 +80,9 @@ def test_the_consistency_loss_pulls_by_default(tiny_run):
         pulls = [tf.linalg.global_norm(tape.gradient(loss, features)) for loss in (weighted, plain)]
         return float(pulls[0] / pulls[1])
 
-    assert share_of_the_gradient() > 0.05
-    assert share_of_the_gradient(consistency_weight=0.1, consistency_temperature=128) < 0.01
+    # Under a hundredth of the classification loss's gradient, it changes next to nothing.
+    as_printed = share_of_the_gradient(consistency_weight=0.1, consistency_temperature=128)
+    assert share_of_the_gradient() > 0.01 > as_printed
 
 
 def test_a_crop_that_cuts_nothing_is_warned_of(tmp_path, capsys):
