@@ -23,6 +23,9 @@ learning_rate = 0.01
 when = { shot = 5 }
 skip = true
 [[rule]]
+when = { row = "layer-norm" }
+skip = true
+[[rule]]
 episodes = 30
 """
 
@@ -64,14 +67,14 @@ def test_a_table_shares_one_pretraining_and_prints_published_beside_measured(don
 
 
 def test_its_figures_are_those_of_evaluate(done, capsys):
-    own, centred = (cells(done)[f"melr-6/{row}/1shot"] for row in ("support-to-all", "centred"))
-    runs = [str(done / "runs" / name) for name in (*centred["runs"], *own["runs"])]
+    attending, centred = (cells(done)[f"melr-6/{row}/1shot"] for row in ("support-to-all", "centred"))
+    runs = [str(done / "runs" / name) for name in (*centred["runs"], *attending["runs"])]
     assert evaluate.main([*runs, "--episodes", "30", "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     for key in ("accuracy", "ci95"):
-        assert summary["results"][1][key] == pytest.approx(own[key], abs=1e-3)
+        assert summary["results"][1][key] == pytest.approx(attending[key], abs=1e-3)
     for key in ("points", "ci95"):
-        assert summary["differences"][0][key] == pytest.approx(own["difference"][key], abs=1e-3)
+        assert summary["differences"][0][key] == pytest.approx(attending["difference"][key], abs=1e-3)
 
 
 def test_the_interval_across_seeds_is_scipys(done, flags, tmp_path):

@@ -57,7 +57,6 @@ def test_by_keyboard_from_a_heap_through_a_slip_and_a_kill_to_a_classifier(heap,
     press(tab, "d")
     expect(tab.locator(".cursor .flag")).to_have_text("Looks like red")
     assert at_cursor(tab) == slip
-    doubtful_with_slip = tab.locator("#views a", has_text="Doubtful").text_content()
     press(tab, "v")
     expect(tab.locator("#viewer-heat figcaption")).to_contain_text("The lit parts speak for")
     expect(tab.locator("#viewer-nearest figcaption").first).to_have_text("red")
@@ -75,8 +74,9 @@ def test_by_keyboard_from_a_heap_through_a_slip_and_a_kill_to_a_classifier(heap,
     blotches("green", 1).save(heap / "green-new.png")
     server, _ = serve()
     expect_labelled(tab, 19, 61)
-    press(tab, "z")
-    expect(tab.locator("#views a", has_text="Doubtful")).to_have_text(doubtful_with_slip)
+    press(tab, "z", "d")
+    expect(tab.locator(f'.card[title="{slip}"] .flag')).to_have_text("Looks like red")
+    choose(tab, "c", "green")
     press(tab, "y", "Space", "Shift+ArrowRight", "x")
     expect_labelled(tab, 21, 61)
 

@@ -31,6 +31,7 @@ def test_guesses_begin_with_names_and_the_saved_classifier_is_fits(start, heap, 
         choose(tab, "+", name)
     expect(tab.locator(".card .guess")).to_have_count(tab.locator(".card").count())
     expect_labelled(tab, 0)
+    server.settled()  # the last name may still be being read
     by_names = Classifier.fit(names=COLOURS, backbone=tiny_model("siglip"))
     guesses = [card["guess"]["confidence"] for card in server.cards().values()]
     np.testing.assert_allclose(guesses, by_names.predict_proba(heap).max(axis=1), atol=1e-3)

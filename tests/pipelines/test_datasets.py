@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from fewshot_tf.config.config import AUGMENTATIONS
 from pipelines.augment import augment
 from pipelines.datasets import classification_stream, episode_stream, plain_input_errors
-from pipelines.episode import EpisodeShape
+from pipelines.episode import AUGMENTATIONS, EpisodeShape
 from pipelines.errors import UserError
 from pipelines.sampler import Sampler, class_pool
 

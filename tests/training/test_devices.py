@@ -12,12 +12,12 @@ from tests.processes import finished, forking_in_private_network, wait_until
 
 pytestmark = pytest.mark.usefixtures("economy")
 
-# SGD, since Adam would hide a wrongly scaled gradient. The rate is the paper's; at a much higher one,
-# rounding soon changes a max-pool's winner and the runs drift apart.
+# SGD, since Adam would hide a wrongly scaled gradient. The rate, λ and T are the paper's; with larger
+# steps, rounding soon changes a max-pool's winner and the runs drift apart.
 FLAGS = (
     "--pretrain-steps 0 --steps 10 --tasks 2 --optimizer sgd --learning-rate 1e-4 --weight-decay 0.01 "
     "--dropout 0 --attention-dropout 0 --precision float32 --train-way 3 --query 2 --validate-every 5 "
-    "--episodes 10 --validation-episodes 4"
+    "--episodes 10 --validation-episodes 4 --consistency-weight 0.1 --consistency-temperature 128"
 )
 WORKERS = ["127.0.0.1:2222", "127.0.0.1:2223"]
 
