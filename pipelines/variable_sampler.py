@@ -23,7 +23,8 @@ class VariableSampler(Sampler):
 
     @classmethod
     def of(cls, records: Records, split: str, seed: int, views: int = 1, drop_small: bool = False) -> Sampler:
-        if (count := len(records.classes_in(split))) < LEAST_WAY:
+        count = len(records.classes_in(split))
+        if count < LEAST_WAY:
             raise UserError(
                 f"Meta-Dataset's episodes need {LEAST_WAY} classes, but the {split} split has {count}. "
                 "Add classes, or drop `protocol`."

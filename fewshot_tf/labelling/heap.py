@@ -127,7 +127,8 @@ class Heap:
         # Pixels, and so their digests, depend on the framing.
         self._pixel_digests = _Index(self.folder, repr(encoder.framing))
         for picture in self.waiting:
-            if digest := self._pixel_digests.entries.get(picture.id):
+            digest = self._pixel_digests.entries.get(picture.id)
+            if digest:
                 features, lacking = encoder.recall([digest])
                 if not lacking:
                     _settle([picture], [digest], features, encoder)

@@ -177,7 +177,8 @@ class Snapshot:
         label = self._label(picture)
         if label is not None:
             return ("none", None) if label == NONE_OF_THEM else ("given", label)
-        if guess := self._guess(picture):
+        guess = self._guess(picture)
+        if guess:
             return ("guessed", guess.label) if guess.known else ("unfamiliar", None)
         return "unreadable" if picture.fault else "unguessed", None
 

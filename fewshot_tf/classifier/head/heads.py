@@ -8,6 +8,7 @@ is unknown.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from types import ModuleType
@@ -164,14 +165,23 @@ class LinearHead(Head):
     def class_count(self) -> int:
         return len(self.bias)
 
+    @functools.cached_property
+    def _joined(self) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel beside the usual axes, for one product with both; and the prototypes on the axes."""
+        axes = self.usual_axes if self.usual_axes.size else self.kernel[:, :0]
+        return np.concatenate([self.kernel, axes], axis=1), self.prototypes @ axes
+
     def _judge(self, features: Array, xp: ModuleType) -> tuple[Array, Array]:
         rows = self._standardised(features)
-        probabilities = _softmax(rows @ self.kernel + self.bias, xp)
+        kernel_and_axes, prototypes_along_axes = self._joined
+        products = rows @ kernel_and_axes
+        probabilities = _softmax(products[:, : self.class_count] + self.bias, xp)
         likeliest = xp.argmax(probabilities, axis=1)
         rows -= xp.take(self.prototypes, likeliest, axis=0)
         distances = _squared_lengths(rows, xp)
         if self.usual_axes.size:
-            distances -= _squared_lengths(rows @ self.usual_axes, xp)
+            along_axes = products[:, self.class_count :] - xp.take(prototypes_along_axes, likeliest, axis=0)
+            distances -= _squared_lengths(along_axes, xp)
         distances = xp.maximum(distances, ZERO) * xp.take(self.factors, likeliest, axis=0)
         return probabilities, familiarity(distances, xp.max(probabilities, axis=1))
 
