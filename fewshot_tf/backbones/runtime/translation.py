@@ -20,8 +20,9 @@ OPSET, IR_VERSION = 20, 9
 RUNTIME_DOMAIN, RUNTIME_OPERATIONS = "com.microsoft", ("MatMulIntegerToFloat", "MultiHeadAttention")
 SAME_MEANING = {"AddV2": "Add", "Sub": "Sub", "Mul": "Mul", "Sigmoid": "Sigmoid", "Softmax": "Softmax"}
 REDUCTIONS = {"Mean": "ReduceMean", "Sum": "ReduceSum", "Max": "ReduceMax"}
-# Which of uint8's values stands for zero. GELU never falls below -0.17, so it needs little room there.
+# Which of uint8's values stands for zero. GELU's values need little room below it.
 USUAL_ZERO, GELU_ZERO = 128, 16
+LEAST_GELU = -0.171
 
 
 def scale_name(kernel_name: str) -> str:
@@ -163,7 +164,7 @@ class Translation:
             return self._node(
                 "MatMulIntegerToFloat", numbers, kernel, scale, scale_name(kernel), shared_zero, "", *bias
             )
-        numbers, scales, zero = self._rounded_by_token(rows, GELU_ZERO if made_by == "gelu" else USUAL_ZERO)
+        numbers, scales, zero = self._rounded_by_token(rows, is_gelu=made_by == "gelu")
         product = self._node("MatMulIntegerToFloat", numbers, kernel, scales, scale_name(kernel), zero)
         return self._node("Add", product, *bias) if bias else product
 
@@ -175,11 +176,14 @@ class Translation:
             self.nodes.append(node)
         return self.rounded[rows.name]
 
-    def _rounded_by_token(self, rows: tf.Tensor, zero: int) -> tuple[str, str, np.uint8]:
+    def _rounded_by_token(self, rows: tf.Tensor, is_gelu: bool) -> tuple[str, str, np.uint8]:
         """Likewise, with a scale for each token, since a few tokens are a thousand times the others' size."""
         along_row = _integers(1)
+        zero = GELU_ZERO if is_gelu else USUAL_ZERO
+        # Nearly every token reaches GELU's least value, so looking for it would waste a pass.
+        least = np.float32(LEAST_GELU) if is_gelu else self._node("ReduceMin", rows, along_row)
         above = self._node("Mul", self._node("ReduceMax", rows, along_row), np.float32(1 / (255 - zero)))
-        below = self._node("Mul", self._node("ReduceMin", rows, along_row), np.float32(-1 / zero))
+        below = self._node("Mul", least, np.float32(-1 / zero))
         scales = self._node("Max", above, below, np.float32(1e-12))
         zeros = np.full(rows.shape[0], zero, np.uint8)
         numbers = self._node("QuantizeLinear", rows, self._node("Squeeze", scales, along_row), zeros, axis=0)
