@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.layout import FeatureLayout
@@ -35,7 +36,9 @@ def place_map(
 
     An inspection's heat has one scale for all pictures, so a good one stays cool.
     """
+    is_inspection = False
     if isinstance(head, OneClassHead) and head.has_patches:
+        is_inspection = True
         grid = _as_grid(head.patch_distances(features[None])[0], encoder.layout)
         cool = COOL_DISTANCE * head.usual_worst_distance
         hot = max(HOT_DISTANCE * head.usual_worst_distance, grid.max())
@@ -49,7 +52,9 @@ def place_map(
     fine = np.asarray(
         Image.fromarray(np.asarray(grid, np.float32)).resize(fine_size, Image.Resampling.BICUBIC)
     )
-    row, column = np.unravel_index(fine.argmax(), fine.shape)
+    # A defect also disturbs the patches beside it, so its place is the middle of a strange region.
+    peaks = gaussian_filter(fine, FINER) if is_inspection else fine
+    row, column = np.unravel_index(peaks.argmax(), fine.shape)
     return PlaceMap(
         heat=np.clip((fine - cool) / max(hot - cool, 1e-9), 0, 1).astype(np.float32),
         x=float((column + 0.5) / fine.shape[1]),

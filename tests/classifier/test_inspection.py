@@ -2,6 +2,7 @@
 
 import csv
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from fewshot_tf.classifier import Answer, PlaceMap, Prediction, choose_source
 from fewshot_tf.classifier.features.layout import Block, FeatureLayout
 from fewshot_tf.classifier.head.good_class import leading_class, named_good_class
 from fewshot_tf.classifier.head.one_class import fit_one_class
+from fewshot_tf.classifier.maps import place_map
 from fewshot_tf.reports.classifier.map_pictures import MapFolder
 from pipelines.framing import Framing
 
@@ -57,6 +59,15 @@ def test_two_examples_of_each_kind_catch_faint_defects_and_name_them(taught):
     assert np.mean((answers == np.repeat([1, 2], 200))[answers != 0]) > 0.85
     assert np.mean(taught.decide(rows(7, 1000), 0.05).likeliest != 0) < 0.1
     assert (taught.decide(rows(8, 20, 15, 14.0), 0.05).likeliest != 0).all()  # a new kind does not pass
+
+
+def test_the_strongest_place_is_the_middle_of_a_strange_region_and_not_its_worst_patch():
+    features = rows(1, 1)[0]
+    patches = features[4:].reshape(8, 8, WIDTH)
+    patches[2:5, 3:6, 9] += 30
+    patches[2, 3, 9] += 5
+    found = place_map(SimpleNamespace(layout=LAYOUT), head_of(rows(0, 60)), None, features, 0)
+    assert (found.x, found.y) == pytest.approx((4.5 / 8, 3.5 / 8), abs=0.04)
 
 
 def test_a_graph_decides_as_numpy_does(taught, monkeypatch):

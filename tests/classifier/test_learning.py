@@ -10,7 +10,7 @@ from fewshot_tf.classifier.head.accuracy import wilson_interval
 from fewshot_tf.classifier.head.distances import held_out_distances
 from fewshot_tf.classifier.head.fit import fit_head
 from fewshot_tf.classifier.head.heads import PENALTIES
-from fewshot_tf.classifier.head.holdout import assign_folds
+from fewshot_tf.classifier.head.holdout import assign_folds, plan_holdout
 from fewshot_tf.classifier.head.ridge import KernelRidge
 from pipelines.framing import Framing
 from tests.synthetic import unit
@@ -196,6 +196,27 @@ def test_photos_from_one_shoot_are_held_out_together_and_warned_of():
     assert report["optimistic"] and "one shoot" in report["warnings"][0]
     folds = assign_folds(labels.repeat(3), np.arange(len(labels)).repeat(3))
     assert np.ptp(folds.reshape(-1, 3), axis=1).max() == 0 and len(set(folds)) == 5
+
+
+def group_sizes(places):
+    """Of two classes, ten apart on a line, whose examples lie at these places from their starts."""
+    rows = np.float32([*places, *np.add(places, 10)])[:, None]
+    labels = np.arange(2).repeat(len(places))
+    groups = plan_holdout(rows - rows.mean(), labels, np.full(len(labels), "", object)).groups
+    return np.bincount(groups)[groups][: len(places)].tolist()
+
+
+def test_a_shoot_that_is_most_of_its_class_is_held_out_in_pieces_of_at_most_half():
+    assert group_sizes([0, 0.01, 0.02, 0.1, 0.11, 3]) == [3, 3, 3, 2, 2, 1]
+
+
+def test_a_large_narrow_class_is_not_taken_for_two_shoots():
+    assert max(group_sizes(np.random.default_rng(0).normal(0, 0.1, 200))) <= 10
+
+
+def test_without_twins_every_example_is_held_out_alone():
+    features, labels = drawn([8] * 4)
+    assert fitted(features, labels)[1]["groups"] == 32
 
 
 def test_too_few_pictures_give_no_estimate():

@@ -40,6 +40,8 @@ MOST_ACROSS = 4
 LONG = 2.0
 # Each takes about 1.5 kB, in memory and in the saved classifier.
 MOST_PATCHES_OF_EXAMPLES = 256_000
+# The layers that describe a patch, as shares of the depth. The first sees textures, and the last things.
+PATCH_DEPTHS = (0.5, 0.75, 1.0)
 Place = str | os.PathLike[str]
 
 
@@ -127,9 +129,8 @@ class BackboneSource(NamedTuple):
             choices = [self._with_size(tower, round(usual_size * zoom)) for zoom in (2, 1.5, 1)]
             if try_tiles and min(self.typical_size) >= 6 * usual_size:
                 choices.insert(0, choices[0].with_tiles(2))
-        # From half of the depth to five sixths. Earlier layers see little, and the last forget places.
         depth = _architecture(tower).depth
-        layers = tuple(range(math.ceil(depth / 2), math.ceil(depth * 5 / 6) + 1))
+        layers = tuple(sorted({math.ceil(depth * share) for share in PATCH_DEPTHS}))
         for choice in choices:
             if examples * choice._patches_a_picture() <= MOST_PATCHES_OF_EXAMPLES:
                 return choice._replace(patches=True, patch_layers=layers)

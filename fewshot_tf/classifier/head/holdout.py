@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.optimize import minimize_scalar
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import squareform
 from scipy.special import softmax
 
 from fewshot_tf.classifier.data.groups import group_numbers, joined
@@ -16,6 +16,9 @@ FOLDS = 5
 NEVER_HELD_OUT = -1
 # Twins are this much closer, in squared distance, than pictures of two classes usually are.
 TWIN_SHARE = 0.15
+# With this share of twins, the examples seem to come from a few shoots.
+ONE_SHOOT_SHARE = 0.15
+MOST_IN_UNSEEN_SHOOT = 10
 MOST_SAMPLED = 600
 MOST_SAMPLED_OF_A_CLASS = 30
 MOST_SCORES = 2**20
@@ -68,6 +71,9 @@ def plan_holdout(rows: np.ndarray, labels: np.ndarray, group_names: np.ndarray) 
 
     Twins are parted again where they make up most of their class. Then it is the class that is narrow.
 
+    Where twins are common, a shoot also has photos that are less alike than twins. So each class's most
+    alike examples are then held out together too, however far apart they are.
+
     Args:
         rows: the examples' centred features.
         labels: their classes, counting from 0.
@@ -75,10 +81,13 @@ def plan_holdout(rows: np.ndarray, labels: np.ndarray, group_names: np.ndarray) 
     """
     alone = len(labels) + np.arange(len(labels))
     named = group_numbers(group_names)
-    twins = _twins(rows, labels)
+    twins, most_alike = _twins_and_most_alike(rows, labels)
     twins_with_names = np.unique(np.stack([twins, named]), axis=1)[0]
     has_twin = np.bincount(twins_with_names)[twins] > 1
     twins = np.where(_is_most_of_class(twins, labels), alone, twins)
+    # A lone class has no others to measure twins by, so its own kinds of picture would pass for shoots.
+    if has_twin.mean() >= ONE_SHOOT_SHARE and labels.any():
+        twins = joined(twins, most_alike)
     # Twins may also chain named groups together, until they are most of a class.
     is_chained = _is_most_of_class(joined(twins, named), labels)
     groups = joined(np.where(is_chained, alone, twins), named)
@@ -159,25 +168,43 @@ def best_scale(scores: np.ndarray, loss: Callable[[np.ndarray], float]) -> float
     return float(unit * np.exp(best.x))
 
 
-def _twins(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A number for each example, shared by the examples of a class that a chain of twins links."""
+def _twins_and_most_alike(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two ways to group each class, as a number for each example. Both join the nearest pairs first.
+
+    The first stops at the distance of twins, and the second where a group would grow too large.
+    """
     squares = np.vecdot(rows, rows)
     by_class = class_rows(labels)
-    # Sums over all pairs, less those within classes. With one class, its own pairs are all there is.
-    total_distance = 2.0 * len(labels) * squares.sum()
-    pairs = len(labels) ** 2
+    twin_distance = TWIN_SHARE * _usual_squared_distance(rows, by_class)
+    twins, most_alike = np.arange(len(labels)), np.arange(len(labels))
+    for members in by_class:
+        if len(members) < 2:
+            continue
+        distances = squares[members, None] + squares[members] - 2 * rows[members] @ rows[members].T
+        tree = linkage(squareform(distances.clip(0), checks=False), "single")
+        link_distances, sizes = tree[:, 2], tree[:, 3]
+        largest = min((len(members) + 1) // 2, MOST_IN_UNSEEN_SHOOT)
+        twins[members] = members[_clusters(tree, link_distances <= twin_distance)]
+        most_alike[members] = members[_clusters(tree, sizes <= largest)]
+    return twins, most_alike
+
+
+def _clusters(tree: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """Each leaf's cluster, counting from 0, when only some of a linkage's merges are kept."""
+    return fcluster(tree, 0.5, "monocrit", monocrit=np.where(is_kept, 0.0, 1.0)) - 1
+
+
+def _usual_squared_distance(rows: np.ndarray, by_class: list[np.ndarray]) -> float:
+    """The mean over pairs from two classes. With one class, its own pairs are all there is."""
+    squares = np.vecdot(rows, rows)
+    total_distance = 2.0 * len(rows) * squares.sum()
+    pairs = len(rows) ** 2
     if len(by_class) > 1:
         for members in by_class:
             class_sum = rows[members].sum(axis=0)
             total_distance -= 2 * (len(members) * squares[members].sum() - class_sum @ class_sum)
             pairs -= len(members) ** 2
-    links = []
-    for members in by_class:
-        distances = squares[members, None] + squares[members] - 2 * rows[members] @ rows[members].T
-        links.append(members[np.argwhere(np.tril(distances <= TWIN_SHARE * total_distance / pairs))])
-    first, second = np.concatenate(links).T
-    graph = coo_array((np.ones(len(first), bool), (first, second)), (len(labels), len(labels)))
-    return connected_components(graph, directed=False)[1]
+    return total_distance / pairs
 
 
 def _is_most_of_class(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ MOST_EXAMPLES_KEPT = 1000
 FOLDS = 5
 LEAST_DEVIATION = 0.05
 # Good pictures differ as wholes for many harmless reasons, so that must stand out by so many deviations more.
-WHOLE_PICTURE_HANDICAP = 1.5
+WHOLE_PICTURE_HANDICAP = 2.5
 
 MOST_PATCHES_CLUSTERED = 32_768
 MOST_CENTRES = 2048

@@ -12,14 +12,13 @@ from fewshot_tf.classifier.data.examples import ExampleSet
 from fewshot_tf.classifier.features.layout import FeatureLayout
 from fewshot_tf.classifier.head.accuracy import Accuracies, accuracy_figures, accuracy_warnings, no_accuracies
 from fewshot_tf.classifier.head.heads import LEAST_TO_ESTIMATE, Head
+from fewshot_tf.classifier.head.holdout import ONE_SHOOT_SHARE
 from fewshot_tf.classifier.head.label_set_figures import LabelSetFigures
 from pipelines.errors import some_of
 
 if TYPE_CHECKING:
     from fewshot_tf.classifier.head.linear import LinearFit
 
-# With this share of twins, the examples seem to come from one shoot.
-ONE_SHOOT_SHARE = 0.15
 # An example is unrepresentative if it is this many deviations farther from its class than is usual.
 OUTLIER_DEVIATIONS = 3.5
 LEAST_DEVIATION = 0.15
@@ -150,10 +149,11 @@ def _warnings(fit: "LinearFit", labels: np.ndarray, classes: list[str]) -> list[
         )
     twin_share = fit.holdout.has_twin.mean()
     if twin_share >= ONE_SHOOT_SHARE:
-        effect = "the estimate and the confidences are" if fit.estimate else "the confidences are"
+        effect = "the estimate and the confidences" if fit.estimate else "the confidences"
         warnings.append(
-            f"{twin_share:.0%} of the examples have a near copy in their class, as photos from one shoot do, "
-            f"so {effect} probably optimistic. Add photos from other days and places."
+            f"{twin_share:.0%} of the examples have a near copy in their class, as photos from one shoot do. "
+            f"The most alike were held out together, but {effect} may still be optimistic. Add photos from "
+            "other days and places."
         )
     return warnings
 
