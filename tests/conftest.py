@@ -177,6 +177,19 @@ def in_chromium(tmp_path):
 
 
 @pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command that must succeed, in the test's own folder, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *arguments):
+        capsys.readouterr()
+        assert command.main([*map(str, arguments)]) == 0
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
 def refusal(capsys):
     """Run a command that must fail as a user's mistake, and return its one message."""
 

@@ -32,18 +32,6 @@ BROKEN_WORDS = """() => {
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *arguments):
-        capsys.readouterr()
-        assert command.main([*map(str, arguments)]) == 0
-        return capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
 def model(fitted, run):
     return shutil.copytree(fitted, Path("model"))
 

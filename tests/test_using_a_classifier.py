@@ -11,18 +11,6 @@ from fewshot_tf import Classifier, embed, evaluate, predict
 from tests.synthetic import blotches
 
 
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *arguments):
-        capsys.readouterr()
-        assert command.main([*map(str, arguments)]) == 0
-        return capsys.readouterr()
-
-    return run
-
-
 def save(colours):
     for seed, (name, colour) in enumerate(colours.items(), 30):
         Path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.layout import FeatureLayout
@@ -36,6 +35,8 @@ def place_map(
 
     An inspection's heat has one scale for all pictures, so a good one stays cool.
     """
+    from scipy.ndimage import gaussian_filter  # it is slow to import, and only maps need it
+
     is_inspection = False
     if isinstance(head, OneClassHead) and head.has_patches:
         is_inspection = True

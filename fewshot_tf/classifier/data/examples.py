@@ -1,7 +1,6 @@
 """What a classifier keeps of the pictures that it learns from. All are checked before any is embedded."""
 
 import dataclasses
-import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,10 +10,10 @@ import numpy as np
 
 from fewshot_tf.classifier.data.label_sets import label_of
 from fewshot_tf.classifier.data.labels import LabelledPicture
-from fewshot_tf.classifier.data.pictures import keep_thumbnail, pixel_digest, read_in_batches, thumbnail
+from fewshot_tf.classifier.data.pictures import keep_thumbnail, pixel_digest, read_each, thumbnail
 from pipelines.errors import UserError, some_of
 from pipelines.framing import Framing
-from pipelines.progress import log, progress_bar
+from pipelines.progress import log
 from pipelines.walk import portable
 
 MOST_EXAMPLES = 10_000
@@ -172,19 +171,17 @@ def read_examples(
     """
     kept: dict[tuple[str, str], LabelledPicture] = {}
     copies, faults = [], []
-    batches = read_in_batches((labelled.picture for labelled in listed), framing)
-    with progress_bar("Reading", len(listed), "picture") as bar:
-        for labelled, decoded in zip(listed, itertools.chain.from_iterable(batches), strict=True):
-            bar.update()
-            if decoded.pixels is None:
-                faults.append(f"{decoded.name} ({decoded.fault})")
-                continue
-            digest = pixel_digest(decoded.pixels)
-            if (labelled.label, digest) in kept:
-                copies.append(decoded.name)
-            else:
-                kept[labelled.label, digest] = labelled
-                keep_thumbnail(digest, thumbnail(decoded.pixels))
+    pictures = [labelled.picture for labelled in listed]
+    for labelled, decoded in zip(listed, read_each(pictures, framing), strict=True):
+        if decoded.pixels is None:
+            faults.append(f"{decoded.name} ({decoded.fault})")
+            continue
+        digest = pixel_digest(decoded.pixels)
+        if (labelled.label, digest) in kept:
+            copies.append(decoded.name)
+        else:
+            kept[labelled.label, digest] = labelled
+            keep_thumbnail(digest, thumbnail(decoded.pixels))
     if faults and not skip_unreadable:
         raise UserError(
             f"{len(faults):,} of the pictures cannot be read: {some_of(faults)}. Replace or remove them, "

@@ -14,9 +14,8 @@ from PIL import Image
 
 from fewshot_tf.classifier.data.examples import ExampleSet, ReadPictures
 from fewshot_tf.classifier.data.labels import LabelledPicture
-from fewshot_tf.classifier.data.pictures import ExamplePicture, is_path, pixel_digest, read_in_batches
+from fewshot_tf.classifier.data.pictures import ExamplePicture, is_path, pixel_digest, read_each
 from pipelines.framing import Framing
-from pipelines.progress import progress_bar
 
 if TYPE_CHECKING:  # it imports SciPy, which predicting does not need
     from pipelines.groups import Trace
@@ -75,18 +74,16 @@ def sort_out_tests(tests: Sequence[LabelledPicture], examples: ExampleSet, frami
 
     example_digests = set(examples.digests)
     fresh, traces, digests, learnt, unreadable = [], [], [], [], []
-    batches = read_in_batches((test.picture for test in tests), framing)
-    with progress_bar("Reading", len(tests), "picture") as bar:
-        for test, decoded in zip(tests, itertools.chain.from_iterable(batches), strict=True):
-            bar.update()
-            if decoded.pixels is None:
-                unreadable.append(f"{decoded.name} ({decoded.fault})")
-            elif pixel_digest(decoded.pixels) in example_digests:
-                learnt.append(decoded.name)
-            else:
-                fresh.append(test)
-                digests.append(pixel_digest(decoded.pixels))
-                traces.append(trace_of(decoded.name, decoded.pixels, framing, _as_file(test.picture.content)))
+    pictures = [test.picture for test in tests]
+    for test, decoded in zip(tests, read_each(pictures, framing), strict=True):
+        if decoded.pixels is None:
+            unreadable.append(f"{decoded.name} ({decoded.fault})")
+        elif pixel_digest(decoded.pixels) in example_digests:
+            learnt.append(decoded.name)
+        else:
+            fresh.append(test)
+            digests.append(pixel_digest(decoded.pixels))
+            traces.append(trace_of(decoded.name, decoded.pixels, framing, _as_file(test.picture.content)))
     if not fresh:
         return SortedTests([], np.zeros(0, int), learnt, [], unreadable)
 

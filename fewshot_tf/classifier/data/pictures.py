@@ -4,7 +4,7 @@ import hashlib
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +16,7 @@ from PIL import Image
 from pipelines.errors import UserError
 from pipelines.framing import UNMEASURED, Framing, Tones
 from pipelines.pictures import UnreadablePicture, read_picture
+from pipelines.progress import progress_bar
 from pipelines.storage import cache_folder, replacing
 from pipelines.walk import picture_files
 from pipelines.workers import usable_cores
@@ -186,6 +187,14 @@ def read_in_batches(pictures: Iterable[PictureInput], framing: Framing) -> Itera
             has_images = any(isinstance(picture.content, Image.Image) for picture in batch)
             each = map if has_images else pool.map
             yield list(each(_decoded, batch, itertools.repeat(framing)))
+
+
+def read_each(pictures: Sequence[PictureInput], framing: Framing) -> Iterator[DecodedPicture]:
+    """As `read_in_batches`, one at a time and with a progress bar."""
+    with progress_bar("Reading", len(pictures), "picture") as bar:
+        for batch in read_in_batches(pictures, framing):
+            yield from batch
+            bar.update(len(batch))
 
 
 def pixel_digest(pixels: np.ndarray) -> str:
