@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import flatbuffers
 import numpy as np
@@ -17,6 +18,12 @@ from fewshot_tf.exporting.pixel_graph import INPUT, PixelGraph
 SIGNATURE = "serving_default"
 
 
+class _Converter(TFLiteSavedModelConverterV2):
+    def _optimize_tflite_model(self, model: bytes, *settings: Any, **options: Any) -> bytes:
+        """With our settings it would only merge equal constants, at a cost of three copies of the file."""
+        return model
+
+
 def converted(graph: PixelGraph, int8: bool) -> bytes:
     """With built-in ops only. In int8 the weights are stored so, and each product scales its own input."""
     # Through a SavedModel, whose weights the converter reads from the disk. A frozen graph is copied many
@@ -26,7 +33,7 @@ def converted(graph: PixelGraph, int8: bool) -> bytes:
         weights = tf.Module()
         weights.variables_used = list(function.variables)
         tf.saved_model.save(weights, folder, {SIGNATURE: function})
-        converter = TFLiteSavedModelConverterV2(folder, {"serve"}, [SIGNATURE])
+        converter = _Converter(folder, {"serve"}, [SIGNATURE])
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         converter.exclude_conversion_metadata = True
