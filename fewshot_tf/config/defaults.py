@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fewshot_tf.methods.assembly import Assembly
 
 _DRAWINGS = {"ink": True, "pretrain_augment": "shift", "augment": "shift", "train_way": 20, "train_query": 5}
-_PHOTOS = {"pretrain_steps": 10_000, "steps": 3000, "train_way": 10, "train_query": 7}
+_PHOTOS = {"pretrain_steps": 10_000, "steps": 4500, "train_way": 10, "train_query": 5}
 BENCHMARK_DEFAULTS: dict[str, dict[str, Any]] = {
     "demo": {**_DRAWINGS, "pretrain_steps": 400, "steps": 400, "validate_every": 100},
     "omniglot": {**_DRAWINGS, "pretrain_steps": 1000, "steps": 4000, "learning_rate": 2e-3},
@@ -35,6 +35,14 @@ _CONV4_FROM_SCRATCH = {
     "pretrain_learning_rate": 1e-2,
     "pretrain_batch": 64,
     **RATES_AFTER_MUON,
+}
+# These belong together, so a run that names its own optimiser or rate gets none of them.
+_CONV4_META_TRAINING = {
+    "optimizer": "muon",
+    "learning_rate": 1e-3,
+    "adapter_rate_factor": 2.0,
+    "blend": 0.5,
+    "validate_every": 1500,
 }
 _CONV4_PRETRAINING_STEPS = {
     "miniimagenet": 18_000,
@@ -62,7 +70,7 @@ def with_defaults(given: dict[str, Any], method: "Assembly") -> dict[str, Any]:
     if first["init"]:
         values |= _init_defaults(first["init"])
     elif first["backbone"] == "conv4-64" and "data" in given:
-        values |= _conv4_defaults(values | method.defaults | given, method)
+        values |= _conv4_defaults(values, method.defaults | given, method)
     values |= _method_defaults(method)
     values |= _backbone_defaults(first["backbone"])
     values |= _derived_defaults(values | given, of_data, method)
@@ -94,7 +102,11 @@ def _init_defaults(init: str) -> dict[str, Any]:
     return defaults | (RATES_AFTER_MUON if run.get("pretrain_optimizer") == "muon" else {})
 
 
-def _conv4_defaults(values: dict[str, Any], method: "Assembly") -> dict[str, Any]:
+def _conv4_defaults(
+    defaults_so_far: dict[str, Any], chosen: dict[str, Any], method: "Assembly"
+) -> dict[str, Any]:
+    """`chosen` is what the user and the method have set."""
+    values = defaults_so_far | chosen
     benchmark = DataSpec.parse(as_sources(values["data"])[0]).benchmark
     if benchmark not in _CONV4_PRETRAINING_STEPS or not values["pretrain_steps"]:
         return {}
@@ -102,10 +114,14 @@ def _conv4_defaults(values: dict[str, Any], method: "Assembly") -> dict[str, Any
     defaults = _CONV4_FROM_SCRATCH | {"pretrain_steps": steps, "pretrain_validate_every": steps // 2}
     if values["size"] >= _FIRST_PRETRAINING_SIZE + GROWTH:
         defaults["pretrain_size"] = _FIRST_PRETRAINING_SIZE
-    # A user's own pictures may be of things that a mirror changes.
-    if benchmark != "custom" and values["features"] == "pooled" and method.reads_vectors:
-        defaults |= {"mirror": True, "zooms": 2}
-    return defaults
+    # A user's own pictures may be too few for a faster rate, or be of things that a mirror changes.
+    if benchmark == "custom" or values["features"] != "pooled" or not method.reads_vectors:
+        return defaults
+    defaults |= {"mirror": True, "zooms": 2}
+    has_own_rates = "optimizer" in chosen or "learning_rate" in chosen
+    if has_own_rates or values["freeze_backbone"] or method.has_untrainable_head:
+        return defaults
+    return defaults | _CONV4_META_TRAINING
 
 
 def _method_defaults(method: "Assembly") -> dict[str, Any]:

@@ -79,7 +79,11 @@ class RunSettings:
     steps: int = setting(1000, "steps of meta-training; 0 tests the starting weights")
     tasks: int = setting(0, "tasks in a step, over all devices; 0 is one a device")
     freeze_backbone: bool = setting(False, "train only what follows the backbone, from cached features")
-    optimizer: str = setting("adam", "sgd has Nesterov momentum 0.9", choices=("adam", "sgd"))
+    optimizer: str = setting(
+        "adam",
+        "sgd has Nesterov momentum 0.9; muon leaves all but convolutions to AdamW",
+        choices=("adam", "sgd", "muon"),
+    )
     learning_rate: float = setting(5e-4, "the backbone's starting rate", positive=True)
     adapter_rate_factor: float = setting(2.0, "everything else learns this much faster", positive=True)
     weight_decay: float = setting(0.0, "added to the gradient, as in PyTorch")

@@ -62,6 +62,18 @@ def test_methods_share_the_best_known_pretraining_of_conv4_on_photos():
     assert (printed.pooling, printed.mirror, printed.zooms) == ("own", False, 0)
 
 
+def test_muon_meta_trains_conv4_on_benchmarks_unless_the_run_has_rates_of_its_own():
+    def optimiser(**settings):
+        config = make_config(**{"data": "miniimagenet:x", "method": "melr", **settings})
+        return config.optimizer, config.learning_rate, config.blend
+
+    assert optimiser() == optimiser(method="protonet-pair") == ("muon", 1e-3, 0.5)
+    assert optimiser(learning_rate=1e-4) == ("adam", 1e-4, 0)
+    assert optimiser(optimizer="sgd") == ("sgd", 3e-4, 0)
+    assert optimiser(freeze_backbone=True) == optimiser(data="photos") == ("adam", 3e-4, 0)
+    assert optimiser(**read_recipe("melr-paper")) == ("adam", 1e-4, 0)
+
+
 def test_a_run_passes_its_pool_on_to_those_that_start_from_it(tmp_path):
     write_json(tmp_path / "config.json", {"format": 2, **config_to_json(make_config(data="cub:x"))})
     assert make_config(data="cub:x", init=tmp_path).pooling == "average"

@@ -92,6 +92,16 @@ def test_two_processes_cannot_share_a_folder(copied, tiny_flags, in_new_process)
     assert second.returncode == 2 and "Another process is using" in second.stderr
 
 
+def test_meta_training_resumes_exactly_with_muon(tiny_flags, tmp_path, last_weights):
+    flags = [*tiny_flags, "--optimizer", "muon", "--out"]
+    assert train.main([*flags, str(tmp_path / "unbroken")]) == 0
+    broken = shutil.copytree(tmp_path / "unbroken", tmp_path / "broken")
+    (broken / "results.json").unlink()
+    max((broken / "checkpoints").glob("meta-*")).unlink()
+    assert train.main([*flags, str(broken)]) == 0
+    np.testing.assert_equal(*(last_weights(run, "meta") for run in (broken, tmp_path / "unbroken")))
+
+
 def test_growing_pictures_resume_exactly_with_muon(tiny_flags, tmp_path, last_weights, monkeypatch):
     more = "--size 32 --pretrain-size 16 --pretrain-steps 10 --pretrain-optimizer muon --steps 0 --out"
     flags, seen = [*tiny_flags, *more.split()], []
