@@ -1,13 +1,13 @@
 """Optimisers and schedules for the two phases."""
 
 import keras
+from keras.optimizers import schedules
 
 from fewshot_tf.training.muon import ConvolutionMuon
 
 DECOUPLED_WEIGHT_DECAY = 0.05
 PRETRAIN_WARMUP_SHARE = 0.05
 TORCH_EPSILON = 1e-8
-schedules = keras.optimizers.schedules
 
 
 def pretraining_optimizer(kind: str, peak: float, steps: int) -> keras.Optimizer:
