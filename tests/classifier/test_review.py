@@ -57,6 +57,20 @@ def test_it_accepts_nearly_all_that_it_may():
     assert 0.5 <= rule_for_max_error(sample, 0.05, 0.0).least_confidence < 0.6
 
 
+def test_rounding_does_not_send_the_least_sure_accepted_picture_to_review():
+    confidences = np.linspace(0.6, 0.9, 80, dtype=np.float32)
+    rule = rule_for_max_error(sample_of(confidences, np.zeros(80)), 0.05, 0.0)
+    rounded_down = sample_of(np.nextafter(confidences, np.float32(0)), np.zeros(80))
+    assert not rule.needed(rounded_down.decision).any()
+
+
+def test_wrong_answers_stay_out_however_near_the_threshold_they_are():
+    just_under_one = np.nextafter(np.float32(1), np.float32(0))
+    is_wrong = np.arange(400) >= 300
+    sample = sample_of(np.where(is_wrong, just_under_one, 1), is_wrong)
+    assert (rule_for_max_error(sample, 0.05, 0.0).needed(sample.decision) == is_wrong).all()
+
+
 def test_confident_pictures_of_no_class_are_kept_out_by_familiarity():
     random = np.random.default_rng(0)
     truth = np.where(np.arange(1000) < 200, STRANGER, 0)
@@ -74,7 +88,7 @@ def test_it_says_how_many_more_labels_a_bound_needs():
         calibrate(40)
     with pytest.raises(UserError, match=r"120 pictures in 40 groups .* about 57 more"):
         calibrate(120, np.arange(40).repeat(3))
-    assert calibrate(59).least_confidence == 1
+    assert calibrate(59).least_confidence == pytest.approx(1, abs=1e-4)
     with pytest.raises(UserError, match="More labels would not help"):
         rule_for_max_error(sample_of(np.ones(500), np.arange(500) % 10 == 0), 0.05, 0.0)
 

@@ -11,7 +11,7 @@ from fewshot_tf.classifier.head.review import MAX_ERROR, MAX_MISS, ReviewRule, S
 from pipelines.errors import UserError, some_of, unknown_name
 from pipelines.sources.split_names import GOOD_WORDS
 
-# A threshold lies this far above the defect that must not pass, so that rounding cannot let it through.
+# A threshold lies this far from the picture that sets it, so that rounding cannot move that picture across.
 MARGIN = 1e-5
 
 
@@ -67,11 +67,13 @@ def rule_for_max_error(sample: Sample, bound: float, least_familiarity: float) -
         rules = []
         for name, thresholds in candidates.items():
             rank = bounds.most_lenient_proven(thresholds.scaled(sample_factor), bound, risk)
-            if rank is not None:
-                familiarity = rising_familiarities[int(rank)] if name == "both" else least_familiarity
-                rules.append(
-                    ReviewRule(MAX_ERROR, bound, float(rising_confidences[int(rank)]), float(familiarity))
-                )
+            if rank is None:
+                continue
+            confidence = _just_below(rising_confidences, int(rank))
+            familiarity = least_familiarity
+            if name == "both":
+                familiarity = _just_below(rising_familiarities, int(rank))
+            rules.append(ReviewRule(MAX_ERROR, bound, confidence, float(familiarity)))
         return rules
 
     rules = proven_rules(1)
@@ -108,6 +110,14 @@ def rule_for_max_miss(sample: Sample, bound: float, least_familiarity: float, go
     if sample.is_one_class:
         return ReviewRule(MAX_MISS, bound, 0.0, max(threshold, least_familiarity), good_class)
     return ReviewRule(MAX_MISS, bound, threshold, least_familiarity, good_class)
+
+
+def _just_below(rising_scores: np.ndarray, rank: int) -> float:
+    """A threshold that accepts the score of this rank with room to spare, and no lower one."""
+    score = rising_scores[rank]
+    next_lower = rising_scores[rising_scores < score].max(initial=0)
+    least_that_refuses_it = np.nextafter(np.float32(next_lower), np.float32(score))
+    return float(max(score * (1 - MARGIN), least_that_refuses_it))
 
 
 def _in_words(groups: np.ndarray, things: str) -> str:

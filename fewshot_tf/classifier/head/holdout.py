@@ -41,6 +41,10 @@ class Holdout(NamedTuple):
     def can_hold_out(self) -> np.ndarray:
         return self.folds != NEVER_HELD_OUT
 
+    @property
+    def are_twins_common(self) -> bool:
+        return bool(self.has_twin.mean() >= ONE_SHOOT_SHARE)
+
 
 class HeldOutScores(NamedTuple):
     """How a head did on the examples that were held out."""

@@ -12,7 +12,6 @@ from fewshot_tf.classifier.data.examples import ExampleSet
 from fewshot_tf.classifier.features.layout import FeatureLayout
 from fewshot_tf.classifier.head.accuracy import Accuracies, accuracy_figures, accuracy_warnings, no_accuracies
 from fewshot_tf.classifier.head.heads import LEAST_TO_ESTIMATE, Head
-from fewshot_tf.classifier.head.holdout import ONE_SHOOT_SHARE
 from fewshot_tf.classifier.head.label_set_figures import LabelSetFigures
 from pipelines.errors import some_of
 
@@ -122,7 +121,7 @@ def linear_report(
     report["held_out"] = int(fit.judges.sum())
     groups = fit.holdout.groups[fit.judges]
     report["groups"] = len(np.unique(groups))
-    report["optimistic"] = bool(fit.holdout.has_twin.mean() >= ONE_SHOOT_SHARE)
+    report["optimistic"] = fit.holdout.are_twins_common
     report["flagged"] = _flagged(fit, examples, labels, classes)
     if fit.estimate:
         truth = labels[fit.judges]
@@ -147,8 +146,8 @@ def _warnings(fit: "LinearFit", labels: np.ndarray, classes: list[str]) -> list[
         warnings.append(
             f"The estimate leaves out the classes that have one picture or group: {some_of(left_out, 5)}."
         )
-    twin_share = fit.holdout.has_twin.mean()
-    if twin_share >= ONE_SHOOT_SHARE:
+    if fit.holdout.are_twins_common:
+        twin_share = fit.holdout.has_twin.mean()
         effect = "the estimate and the confidences" if fit.estimate else "the confidences"
         warnings.append(
             f"{twin_share:.0%} of the examples have a near copy in their class, as photos from one shoot do. "
