@@ -105,8 +105,9 @@ def test_newer_results_replace_only_their_own_cells(tmp_path, monkeypatch):
     assert tables_page.stored_results("melr-1")["cells"] == {"a": 1, "b": 2}
 
 
-# The rows that the `cpu` budget plans, and that docs/tables.md shows as not run.
-ROWS_NOT_RUN = {"layer-norm"}
+def is_known_not_to_be_run(cell):
+    """The `cpu` budget plans these cells, and docs/tables.md shows them as not run."""
+    return cell.row == "layer-norm" and cell.table != "melr-cub"
 
 
 @pytest.mark.parametrize("table", shipped("tables"))
@@ -115,7 +116,7 @@ def test_the_result_files_hold_every_planned_run_of_todays_recipes(table):
     planned = {}
     for cell in read_table(table).cells:
         names = [job.name for job in jobs_of(budget.plan(cell))]
-        if names and cell.row not in ROWS_NOT_RUN:
+        if names and not is_known_not_to_be_run(cell):
             planned[cell.name] = names
     stored = tables_page.stored_results(table)["cells"]
     assert {name: list(cell["runs"]) for name, cell in stored.items()} == planned
