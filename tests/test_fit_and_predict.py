@@ -30,7 +30,7 @@ def new(tmp_path, monkeypatch):
 def test_fit_names_the_misfiled_photo_and_embeds_only_what_is_new(colours, tiny_run, tmp_path, printed):
     photos = shutil.copytree(colours, tmp_path / "photos")
     flags = [photos, "--backbone", tiny_run, "--out", tmp_path / "model"]
-    assert "Estimated accuracy: 100.0% (95% interval" in printed(fit, *flags)
+    assert "Estimated accuracy: 100.0% (95% interval 65.2 to 100.0" in printed(fit, *flags)
     blotches("green", 20).save(photos / "=best/misfiled.png")
     summary = printed(fit, *flags)
     assert "(1 newly embedded)" in summary and "misfiled.png: mislabelled? it looks like <b>007" in summary

@@ -88,7 +88,7 @@ def test_it_says_how_many_more_labels_a_bound_needs():
         calibrate(40)
     with pytest.raises(UserError, match=r"120 pictures in 40 groups .* about 57 more"):
         calibrate(120, np.arange(40).repeat(3))
-    assert calibrate(59).least_confidence == pytest.approx(1, abs=1e-4)
+    assert calibrate(59).least_confidence == pytest.approx(0.99999, abs=1e-7)
     with pytest.raises(UserError, match="More labels would not help"):
         rule_for_max_error(sample_of(np.ones(500), np.arange(500) % 10 == 0), 0.05, 0.0)
 
