@@ -78,11 +78,13 @@ def sort_out_tests(tests: Sequence[LabelledPicture], examples: ExampleSet, frami
     for test, decoded in zip(tests, read_each(pictures, framing), strict=True):
         if decoded.pixels is None:
             unreadable.append(f"{decoded.name} ({decoded.fault})")
-        elif pixel_digest(decoded.pixels) in example_digests:
+            continue
+        digest = pixel_digest(decoded.pixels)
+        if digest in example_digests:
             learnt.append(decoded.name)
         else:
             fresh.append(test)
-            digests.append(pixel_digest(decoded.pixels))
+            digests.append(digest)
             traces.append(trace_of(decoded.name, decoded.pixels, framing, _as_file(test.picture.content)))
     if not fresh:
         return SortedTests([], np.zeros(0, int), learnt, [], unreadable)

@@ -43,7 +43,7 @@ class Holdout(NamedTuple):
 
     @property
     def are_twins_common(self) -> bool:
-        return bool(self.has_twin.mean() >= ONE_SHOOT_SHARE)
+        return _are_twins_common(self.has_twin)
 
 
 class HeldOutScores(NamedTuple):
@@ -90,7 +90,7 @@ def plan_holdout(rows: np.ndarray, labels: np.ndarray, group_names: np.ndarray) 
     has_twin = np.bincount(twins_with_names)[twins] > 1
     twins = np.where(_is_most_of_class(twins, labels), alone, twins)
     # A lone class has no others to measure twins by, so its own kinds of picture would pass for shoots.
-    if has_twin.mean() >= ONE_SHOOT_SHARE and labels.any():
+    if _are_twins_common(has_twin) and labels.any():
         twins = joined(twins, most_alike)
     # Twins may also chain named groups together, until they are most of a class.
     is_chained = _is_most_of_class(joined(twins, named), labels)
@@ -170,6 +170,10 @@ def best_scale(scores: np.ndarray, loss: Callable[[np.ndarray], float]) -> float
     near = min(coarse, key=loss_at)
     best = minimize_scalar(loss_at, bounds=(near - step, near + step), options={"xatol": 0.01})
     return float(unit * np.exp(best.x))
+
+
+def _are_twins_common(has_twin: np.ndarray) -> bool:
+    return bool(has_twin.mean() >= ONE_SHOOT_SHARE)
 
 
 def _twins_and_most_alike(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
