@@ -49,6 +49,17 @@ def test_a_bound_that_is_untrue_is_seldom_proven(copies):
     assert proofs <= 10
 
 
+def test_the_bound_also_holds_on_the_next_batch_of_the_same_size():
+    random, held = np.random.default_rng(0), 0
+    for _ in range(400):
+        scores = random.random((2, 1500))
+        wrong = random.random((2, 1500)) < 0.9 * (1 - scores) ** 2
+        candidates = bounds.Candidates.of(scores[0], wrong[0], np.arange(1500))
+        is_accepted = scores[1] >= bounds.most_lenient_proven(candidates, 0.1)
+        held += wrong[1, is_accepted].mean() <= 0.1
+    assert held >= 0.95 * 400
+
+
 def test_it_accepts_nearly_all_that_it_may():
     """With a chance of a mistake of 0.2 × (1 - confidence), the error is 5% from a confidence of 0.5 up."""
     random = np.random.default_rng(0)

@@ -51,21 +51,20 @@ def most_lenient_proven(candidates: Candidates, bound: float, risk: float = RISK
 
     Trying many thresholds would prove some by luck. So they are tried in order, and the first failure ends
     the sequence. As one unlucky mistake could end it early, the risk is split among a few sequences, which
-    start ever further down. One that reaches the next hands its risk on. This is Wiens's fallback procedure
-    (2003), used as in Learn then Test (Angelopoulos et al., 2021).
+    start ever further down (Learn then Test, Angelopoulos et al., 2021).
+
+    A sequence that reaches the next could hand its risk on. It does not, since that leaves the room which
+    keeps the next batch of pictures within the bound too, and not only the long run.
     """
     chances = chance_of_so_few(candidates.wrong_shares, candidates.counts, bound)
     starts = _starts(candidates.counts.max(initial=0), bound, risk)
-    started, risk_in_hand, proven = 0, 0.0, None
-    for score, count, chance in zip(candidates.scores, candidates.counts, chances, strict=True):
-        while started < len(starts) and count >= starts[started]:
-            started += 1
-            risk_in_hand += risk / len(starts)
-        if risk_in_hand and chance <= risk_in_hand:
-            proven = float(score)
-        else:
-            risk_in_hand = 0.0
-    return proven
+    proven_scores = []
+    for start in starts:
+        place = int(np.argmax(candidates.counts >= start))
+        while place < len(chances) and chances[place] <= risk / len(starts):
+            proven_scores.append(float(candidates.scores[place]))
+            place += 1
+    return min(proven_scores, default=None)
 
 
 def chance_of_so_few(shares: np.ndarray, counts: np.ndarray | float, bound: float) -> np.ndarray:
