@@ -56,9 +56,9 @@ from fewshot_tf.classifier.head.heads import (
     HEAD_NAMES,
     Decision,
     MultiLabelHead,
-    OneClassHead,
     strictness_of,
 )
+from fewshot_tf.classifier.head.inspection import OneClassHead
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.review import MAX_MISS, ReviewFigures, review_figures
 from fewshot_tf.classifier.maps import evidence

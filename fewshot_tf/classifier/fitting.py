@@ -80,6 +80,10 @@ def fit_pictures(
     read = read_examples(listed, source.framing, skip_unreadable, options.named_classes)
     if encoder is None or source is not given_source:
         encoder = Encoder.of(source, like=encoder)
+    if source.patches and not options.multi_label:
+        from fewshot_tf.classifier.features.blemishes import blemish_direction  # it imports SciPy
+
+        encoder.layout = encoder.layout._replace(blemish_direction=blemish_direction(encoder))
     parts = fit_read_pictures(encoder, read, options)
 
     warnings = []

@@ -7,7 +7,8 @@ from PIL import Image
 
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.layout import FeatureLayout
-from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Head, MultiLabelHead, OneClassHead
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Head, MultiLabelHead
+from fewshot_tf.classifier.head.inspection import OneClassHead
 
 COVERED_GRID = 4
 # Places are found this much more finely than the grid has them.
@@ -40,9 +41,8 @@ def place_map(
     is_inspection = False
     if isinstance(head, OneClassHead) and head.has_patches:
         is_inspection = True
-        grid = _as_grid(head.patch_distances(features[None])[0], encoder.layout)
-        cool = COOL_DISTANCE * head.usual_worst_distance
-        hot = max(HOT_DISTANCE * head.usual_worst_distance, grid.max())
+        grid = _as_grid(head.place_distances(features), encoder.layout)
+        cool, hot = COOL_DISTANCE, max(HOT_DISTANCE, grid.max())
     elif isinstance(head, MultiLabelHead) and len(head.rare_patches):
         grid = _as_grid(head.patch_evidence(features, class_number), encoder.layout)
         cool, hot = 0.0, grid.max()
@@ -54,7 +54,7 @@ def place_map(
         Image.fromarray(np.asarray(grid, np.float32)).resize(fine_size, Image.Resampling.BICUBIC)
     )
     # A defect also disturbs the patches beside it, so its place is the middle of a strange region.
-    peaks = gaussian_filter(fine, FINER) if is_inspection else fine
+    peaks = gaussian_filter(fine, FINER / 2) if is_inspection else fine
     row, column = np.unravel_index(peaks.argmax(), fine.shape)
     return PlaceMap(
         heat=np.clip((fine - cool) / max(hot - cool, 1e-9), 0, 1).astype(np.float32),
@@ -72,7 +72,7 @@ def evidence(encoder: Encoder, head: Head, pixels: np.ndarray, class_number: int
     keeps no places, it is what the class loses when the place is covered (Zeiler and Fergus, 2014).
     """
     if isinstance(head, OneClassHead) and head.has_patches:
-        return _as_grid(head.patch_distances(encoder.embed(pixels[None]))[0], encoder.layout)
+        return _as_grid(head.place_distances(encoder.embed(pixels[None])[0]), encoder.layout)
     if isinstance(head, MultiLabelHead) and len(head.rare_patches):
         return _as_grid(head.patch_evidence(encoder.embed(pixels[None])[0], class_number), encoder.layout)
 
@@ -101,5 +101,5 @@ def evidence(encoder: Encoder, head: Head, pixels: np.ndarray, class_number: int
 def _as_grid(by_patch: np.ndarray, layout: FeatureLayout) -> np.ndarray:
     """Values that are listed tile by tile, laid out as in the picture."""
     rows, columns = layout.grid
-    side = round((len(by_patch) / (rows * columns)) ** 0.5)
+    side = layout.patches_across
     return by_patch.reshape(rows, columns, side, side).swapaxes(1, 2).reshape(rows * side, columns * side)

@@ -17,7 +17,8 @@ from fewshot_tf.classifier.data.pictures import keep_thumbnail
 from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.names import ClassNames
 from fewshot_tf.classifier.fitting import ClassifierParts, fit_examples
-from fewshot_tf.classifier.head.heads import Head, HeadChoice, LinearHead, OneClassHead
+from fewshot_tf.classifier.head.heads import Head, HeadChoice, LinearHead
+from fewshot_tf.classifier.head.inspection import OneClassHead
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.report import plain_report
 from pipelines.framing import Tones

@@ -22,7 +22,8 @@ from fewshot_tf.classifier.head.accuracy import (
     wilson_interval,
 )
 from fewshot_tf.classifier.head.alarms import inspection_figures
-from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision, Head, MultiLabelHead, OneClassHead
+from fewshot_tf.classifier.head.heads import DEFAULT_STRICTNESS, Decision, Head, MultiLabelHead
+from fewshot_tf.classifier.head.inspection import OneClassHead
 from fewshot_tf.classifier.head.label_set_figures import (
     LabelSetFigures,
     label_set_figures,

@@ -20,7 +20,8 @@ from fewshot_tf.classifier.data.examples import ExampleSet
 from fewshot_tf.classifier.features.encoder import Encoder, StoredEncoder
 from fewshot_tf.classifier.features.names import ClassNames
 from fewshot_tf.classifier.fitting import ClassifierParts
-from fewshot_tf.classifier.head.heads import HEAD_KINDS, HeadChoice
+from fewshot_tf.classifier.head.heads import Head, HeadChoice, LinearHead, MultiLabelHead, NamesHead
+from fewshot_tf.classifier.head.inspection import OneClassHead
 from fewshot_tf.classifier.head.options import FitOptions
 from fewshot_tf.classifier.head.review import ReviewRule
 from pipelines.errors import UserError, some_of
@@ -28,6 +29,9 @@ from pipelines.outputs import check_folder
 from pipelines.storage import explaining_failure, read_versioned_json, remove_partials, replacing, write_json
 
 CLASSIFIER_FORMAT = 3
+HEAD_KINDS: dict[str, type[Head]] = {
+    head.kind: head for head in (LinearHead, NamesHead, OneClassHead, MultiLabelHead)
+}
 DESCRIPTION_FILE = "classifier.json"
 JOURNAL_FILE = "labelling.jsonl"
 """What `label` keeps in the folder, even before there is a classifier."""

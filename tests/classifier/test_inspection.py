@@ -1,6 +1,7 @@
 """Good parts, a few defects, and maps of where a picture differs."""
 
 import csv
+import dataclasses
 import json
 from types import SimpleNamespace
 
@@ -11,10 +12,13 @@ from PIL import Image
 
 from fewshot_tf import Classifier, UserError, evaluate, predict
 from fewshot_tf.classifier import Answer, PlaceMap, Prediction, choose_source
+from fewshot_tf.classifier.features.blemishes import blemish_direction
+from fewshot_tf.classifier.features.encoder import Encoder
 from fewshot_tf.classifier.features.layout import Block, FeatureLayout
 from fewshot_tf.classifier.head.good_class import leading_class, named_good_class
 from fewshot_tf.classifier.head.one_class import fit_one_class
 from fewshot_tf.classifier.maps import place_map
+from fewshot_tf.evaluation.feature_folder import FeatureFolder
 from fewshot_tf.reports.classifier.map_pictures import MapFolder
 from pipelines.framing import Framing
 
@@ -32,9 +36,9 @@ def rows(seed, count, defect_axis=None, strength=0.0):
     return np.hstack([random.normal(size=(count, 4)), patches.reshape(count, -1)]).astype(np.float32)
 
 
-def head_of(*classes):
+def head_of(*classes, layout=LAYOUT):
     labels = np.arange(len(classes)).repeat([len(features) for features in classes])
-    return fit_one_class(np.concatenate(classes), labels, 0, LAYOUT, np.full(len(labels), "", object))
+    return fit_one_class(np.concatenate(classes), labels, 0, layout, np.full(len(labels), "", object))
 
 
 def test_false_alarms_hold_and_a_defect_smaller_than_the_usual_variation_is_found():
@@ -61,19 +65,67 @@ def test_two_examples_of_each_kind_catch_faint_defects_and_name_them(taught):
     assert (taught.decide(rows(8, 20, 15, 14.0), 0.05).likeliest != 0).all()  # a new kind does not pass
 
 
-def test_the_strongest_place_is_the_middle_of_a_strange_region_and_not_its_worst_patch():
+def test_the_strongest_place_is_in_a_strange_region_and_not_at_a_lone_patch_that_is_a_little_worse():
     features = rows(1, 1)[0]
     patches = features[4:].reshape(8, 8, WIDTH)
     patches[2:5, 3:6, 9] += 30
-    patches[2, 3, 9] += 5
+    patches[6, 1, 9] += 35
     found = place_map(SimpleNamespace(layout=LAYOUT), head_of(rows(0, 60)), None, features, 0)
-    assert (found.x, found.y) == pytest.approx((4.5 / 8, 3.5 / 8), abs=0.04)
+    assert 3 / 8 < found.x < 6 / 8 and 2 / 8 < found.y < 5 / 8
+
+
+def test_a_wide_defect_is_found_and_placed_though_none_of_its_patches_stands_out():
+    layout = LAYOUT._replace(patch_count=256)
+    random = np.random.default_rng(0)
+    features = random.normal(size=(100, layout.dim)).astype(np.float32)
+    features[50:, 4:].reshape(50, 16, 16, WIDTH)[:, 8:14, 2:8, 9] += 2.5
+    head = head_of(features[:50], layout=layout)
+    assert not head.decide(features[50:], 0.05).known.any()
+    found = place_map(SimpleNamespace(layout=layout), head, None, features[50], 0)
+    assert 2 / 16 < found.x < 8 / 16 and 8 / 16 < found.y < 14 / 16
+
+
+def test_of_two_equally_new_patches_the_one_like_a_blemish_counts_for_more():
+    head = head_of(rows(0, 60), layout=LAYOUT._replace(blemish_direction=np.eye(WIDTH)[9].tolist()))
+    blemished, stained = (head.patch_distances(rows(1, 50, axis, 6.0))[:, 5].mean() for axis in (9, 12))
+    assert blemished > 2 * stained
+
+
+def test_a_place_where_good_pictures_vary_counts_for_less():
+    good = rows(0, 60)
+    good[:, 4:].reshape(60, 8, 8, WIDTH)[:, :, 0] *= 3
+    weights = head_of(good).place_weights.reshape(8, 8)
+    assert weights[:, 0].max() < 0.6 * weights[:, 4:].min()
+
+
+def test_what_all_of_a_pictures_patches_share_does_not_count():
+    head, features = head_of(rows(0, 60)), rows(1, 3)
+    in_other_light = features.copy()
+    in_other_light[:, 4:].reshape(3, PATCHES, WIDTH)[..., 9] += 20
+    expected = head.patch_distances(features)
+    np.testing.assert_allclose(head.patch_distances(in_other_light), expected, rtol=1e-3)
+
+
+def test_the_blemish_direction_points_from_a_pictures_usual_patch_to_its_painted_ones():
+    """This encoder's patches hold their distance from the picture's median colour, and a constant."""
+
+    def embed(pixels):
+        contrast = np.abs(pixels[0] - np.median(pixels[0], axis=(0, 1))).reshape(32, 14, 32, 14, 3)
+        patches = np.stack([contrast.mean(axis=(1, 3, 4)), np.full((32, 32), 50)], axis=-1)
+        return patches.reshape(1, -1).astype(np.float32)
+
+    encoder = Encoder(FeatureLayout([], patch_count=1024, patch_width=2), Framing(448), "float32")
+    encoder.backend = SimpleNamespace(embed=embed, cache=FeatureFolder("contrast"))
+    assert blemish_direction(encoder) == pytest.approx([1, 0], abs=1e-4)
+    encoder.backend.embed = None  # the second time, the cache has the pictures
+    assert blemish_direction(encoder) == pytest.approx([1, 0], abs=1e-4)
 
 
 def test_a_graph_decides_as_numpy_does(taught, monkeypatch):
+    taught = dataclasses.replace(taught, blemish_kernel=np.full(WIDTH, 0.01, np.float32))
     features = np.concatenate([rows(1, 3), rows(2, 3, 12, 9.0)])
     expected = taught.decide(features, 0.05)
-    monkeypatch.setattr("fewshot_tf.classifier.head.heads.CENTRES_AT_ONCE", 100)
+    monkeypatch.setattr("fewshot_tf.classifier.head.inspection.CENTRES_AT_ONCE", 100)
     signature = [tf.TensorSpec([None, LAYOUT.dim])]
     graph = tf.function(lambda x: taught.decide(x, 0.05, tf.experimental.numpy), signature, autograph=False)
     for found, wanted in zip(graph(features), expected, strict=True):

@@ -99,10 +99,17 @@ class FeatureLayout(NamedTuple):
     adapter: RunAdapter | None = None
     unused_adapters: Sequence[str] = ()
     """The names of a run's adapters that need whole episodes."""
+    blemish_direction: Sequence[float] = ()
+    """How a blemish changes a patch. Only an inspection's layout has it."""
 
     @property
     def block_columns(self) -> int:
         return sum(block.size for block in self.blocks)
+
+    @property
+    def patches_across(self) -> int:
+        """Along the side of a tile."""
+        return math.isqrt(self.patch_count // math.prod(self.grid))
 
     @property
     def dim(self) -> int:
