@@ -247,9 +247,9 @@ def _left_out(unreadable: list[str], copies: list[str]) -> list[str]:
     if unreadable:
         messages.append(f"The test leaves out what cannot be read: {some_of(unreadable, 5)}.")
     if copies:
+        pictures = "1 picture that repeats" if len(copies) == 1 else f"{len(copies):,} pictures that repeat"
         messages.append(
-            f"The test leaves out {len(copies):,} pictures that repeat an example, since they would flatter "
-            f"it: {some_of(copies, 3)}."
+            f"The test leaves out {pictures} an example, which would flatter it: {some_of(copies, 3)}."
         )
     return messages
 

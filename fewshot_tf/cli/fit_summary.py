@@ -33,8 +33,9 @@ WEIGHT_OF_NAMES_THAT_HELP = 0.15
 def fit_summary(report: FitReport, out: Path) -> str:
     attention = " with its attention block" if report["attention"] else ""
     tiles = ", whole and in {} × {} tiles".format(*report["tiles"]) if max(report["tiles"]) > 1 else ""
+    classes = "1 class" if report["classes"] == 1 else f"{report['classes']:,} classes"
     lines = [
-        f"{report['classes']:,} classes from {report['examples']:,} examples ({report['embedded']:,} newly "
+        f"{classes} from {report['examples']:,} examples ({report['embedded']:,} newly "
         f"embedded); {report['backbone']}{attention} at {report['size']} px{tiles}",
         *_splits(report["splits"]),
         *([f"Held out together: {report['found_groups']}"] if report["found_groups"] else []),
