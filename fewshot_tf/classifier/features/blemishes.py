@@ -36,7 +36,7 @@ def blemish_direction(encoder: Encoder) -> list[float]:
         shares = np.asarray(mask.resize((across, across), Image.Resampling.BOX))
         is_blemished = shares.ravel() > LEAST_SHARE_OF_PATCH
         total += (patches[is_blemished] - patches.mean(axis=0)).sum(axis=0)
-    direction = total / max(np.linalg.norm(total), 1e-6)
+    direction = total / max(float(np.linalg.norm(total)), 1e-6)
     return direction.round(6).tolist()
 
 
