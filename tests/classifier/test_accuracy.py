@@ -78,7 +78,8 @@ def test_add_keeps_the_test_part_out_too_and_leaves_its_copies_out_of_the_test(s
     shutil.copy(split_photos / "Training/=best/1.png", split_photos / "Testing/=best/copy.png")
     report = Classifier.load(fitted).add(split_photos).report
     assert (report["examples"], report["test"]["pictures"]) == (12, 4)
-    assert any("repeat an example" in warning and "copy.png" in warning for warning in report["warnings"])
+    [warning] = [warning for warning in report["warnings"] if "copy.png" in warning]
+    assert "1 picture that repeats an example" in warning
 
 
 def test_a_test_part_alone_is_refused(split_photos, tmp_path, refusal):
