@@ -45,7 +45,7 @@ _CONV4_META_TRAINING = {
     "validate_every": 1500,
 }
 _CONV4_PRETRAINING_STEPS = {
-    "miniimagenet": 18_000,
+    "miniimagenet": 36_000,
     "tieredimagenet": 54_000,
     "cub": 7000,
     "cifarfs": 8000,
@@ -98,7 +98,7 @@ def _init_defaults(init: str) -> dict[str, Any]:
         run = json.loads(Path(init, "config.json").read_text(encoding="utf-8"))["config"]
     except (OSError, ValueError, KeyError):  # it is no run; loading it says what is wrong, if anything
         return {}
-    defaults = {"pooling": run["pooling"]} if run.get("pooling") in ("average", "max") else {}
+    defaults = {"pooling": run["pooling"]} if run.get("pooling") in ("average", "rms", "max") else {}
     return defaults | (RATES_AFTER_MUON if run.get("pretrain_optimizer") == "muon" else {})
 
 
@@ -117,7 +117,7 @@ def _conv4_defaults(
     # A user's own pictures may be too few for a faster rate, or be of things that a mirror changes.
     if benchmark == "custom" or values["features"] != "pooled" or not method.reads_vectors:
         return defaults
-    defaults |= {"mirror": True, "zooms": 2}
+    defaults |= {"pooling": "rms", "mirror": True, "zooms": 2}
     has_own_rates = "optimizer" in chosen or "learning_rate" in chosen
     if has_own_rates or values["freeze_backbone"] or method.has_untrainable_head:
         return defaults

@@ -124,8 +124,8 @@ class RunSettings:
 
     @property
     def pretrain_pooling(self) -> str:
-        """A classifier on bilinear features leaves a worse backbone, even for those features."""
-        return "average" if self.pooling.startswith("bilinear") else self.pooling
+        """The pools that multiply channels do well on a backbone that was pre-trained with an average."""
+        return "average" if self.pooling in ("rms", "bilinear", "bilinear-fine") else self.pooling
 
     @property
     def leaking(self) -> bool:

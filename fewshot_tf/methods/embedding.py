@@ -70,6 +70,9 @@ class Embedding:
             widths = [block.filters for block in self.backbone.blocks[-2:]]
             parts = map(_bilinear, tf.split(maps, widths, axis=-1))
             return tf.concat([tf.math.l2_normalize(part, axis=-1) for part in parts], axis=-1)
+        if self.pooling == "rms":
+            mean_squares = tf.reduce_mean(tf.square(maps), axis=[1, 2])
+            return tf.sqrt(mean_squares + 1e-6)  # at zero the root has no gradient
         if self.pooling == "own" and hasattr(type(self.backbone), "pool"):
             return self.backbone.pool(maps)
         return (tf.reduce_max if self.pooling == "max" else tf.reduce_mean)(maps, axis=[1, 2])

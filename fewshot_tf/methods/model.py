@@ -55,8 +55,9 @@ class FewShotModel(Learner):
         head: turns the features into logits; by default `Prototypes`.
         extra_losses: `EpisodeLoss`es, which are added to the head's own.
         pooling: "average"; "max"; "own", the backbone's `pool` if it has one, and else an average;
-            "bilinear", the root of the mean product of each two channels; or, on Conv4, "bilinear-fine",
-            the same of both the last block's input and its unpooled output.
+            "rms", the root of each channel's mean square; "bilinear", the root of the mean product of each
+            two channels; or, on Conv4, "bilinear-fine", the same of both the last block's input and its
+            unpooled output.
         features: "pooled", or "map" to keep all of a map as one vector.
         mirror: outside training, average each picture's vector with its mirror image's.
         zooms: outside training, also average with this many central crops, each a fifth closer.

@@ -6,7 +6,7 @@ Options = dict[str, Any]
 """Arguments of a method's parts, by names of the form `PART.ARGUMENT`."""
 
 MODEL_OPTIONS = ("pooling", "features", "mirror", "zooms")
-POOLINGS = ("own", "average", "max", "bilinear", "bilinear-fine")
+POOLINGS = ("own", "average", "rms", "max", "bilinear", "bilinear-fine")
 FEATURES = ("pooled", "map")
 MOST_ZOOMS = 4
 

@@ -56,8 +56,13 @@ def test_methods_share_the_best_known_pretraining_of_conv4_on_photos():
 
     melr, *others = (make_config(data="miniimagenet:x", method=name) for name in ("melr", "protonet", "frn"))
     shipped_weights = make_config(data="miniimagenet:x", **read_recipe("conv4-64-miniimagenet"))
-    assert all(pretraining(config) == pretraining(shipped_weights) for config in (melr, *others))
-    assert (melr.pooling, melr.mirror, others[-1].mirror) == ("average", True, False)
+    twice_as_long = pretraining(shipped_weights) | {
+        "pretrain_steps": 36_000,
+        "pretrain_validate_every": 18_000,
+    }
+    for config in (melr, *others):
+        assert (pretraining(config), config.pretrain_pooling) == (twice_as_long, "average")
+    assert (melr.pooling, melr.mirror, others[-1].mirror) == ("rms", True, False)
     printed = make_config(data="miniimagenet:x", **read_recipe("melr-paper"))
     assert (printed.pooling, printed.mirror, printed.zooms) == ("own", False, 0)
 
@@ -76,7 +81,7 @@ def test_muon_meta_trains_conv4_on_benchmarks_unless_the_run_has_rates_of_its_ow
 
 def test_a_run_passes_its_pool_on_to_those_that_start_from_it(tmp_path):
     write_json(tmp_path / "config.json", {"format": 2, **config_to_json(make_config(data="cub:x"))})
-    assert make_config(data="cub:x", init=tmp_path).pooling == "average"
+    assert make_config(data="cub:x", init=tmp_path).pooling == "rms"
     assert make_config(data="cub:x", init=tmp_path / "feat.safetensors").pooling == "own"
 
 

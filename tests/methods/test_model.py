@@ -130,6 +130,15 @@ def test_bilinear_pooling_is_the_signed_root_of_the_channels_mean_products():
     np.testing.assert_allclose(model.embed(maps), np.sign(products) * np.abs(products) ** 0.5, atol=1e-3)
 
 
+def test_rms_pooling_is_the_root_of_each_channels_mean_square_and_has_a_gradient_at_zero():
+    maps = tf.Variable([[[[3.0, 0.0], [4.0, 0.0]], [[0.0, 0.0], [0.0, 0.0]]]])
+    embedding = FewShotModel(backbone=keras.layers.Identity(), size=4, pooling="rms").embedding
+    with tf.GradientTape() as tape:
+        vectors = embedding.pool(maps)
+    np.testing.assert_allclose(vectors, [[2.5, 0]], atol=2e-3)
+    assert np.isfinite(tape.gradient(vectors, maps)).all()
+
+
 @pytest.mark.parametrize("training", [False, True])
 def test_fine_pooling_reads_the_last_blocks_input_and_its_output_before_the_pool(training):
     pictures = np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8)

@@ -80,14 +80,10 @@ def test_every_recipe_loads_under_every_budget_and_keeps_its_task(budget):
 
 
 @pytest.mark.parametrize("shot", [1, 5])
-def test_the_measured_melr_is_the_default_command_but_for_its_start(shot):
-    def after_pretraining(config):
-        settings = config.as_settings()
-        return {name: settings[name] for name in settings if not name.startswith(("pretrain_", "init"))}
-
+def test_the_measured_melr_is_the_default_command(shot):
     measured = read_budget("cpu").plan(CELLS[f"best/melr/{shot}shot"]).configs[0]
     default = make_config(data=measured.data, method="melr", shot=shot)
-    assert after_pretraining(measured) == after_pretraining(default)
+    assert measured.as_settings() == default.as_settings()
 
 
 def test_rows_are_marked_transductive_as_their_models_are():
