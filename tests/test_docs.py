@@ -105,18 +105,13 @@ def test_newer_results_replace_only_their_own_cells(tmp_path, monkeypatch):
     assert tables_page.stored_results("melr-1")["cells"] == {"a": 1, "b": 2}
 
 
-def is_known_not_to_be_run(cell):
-    """The `cpu` budget plans these cells, and docs/tables.md shows them as not run."""
-    return cell.row == "layer-norm" and cell.table != "melr-cub"
-
-
 @pytest.mark.parametrize("table", shipped("tables"))
 def test_the_result_files_hold_every_planned_run_of_todays_recipes(table):
     budget = read_budget("cpu")
     planned = {}
     for cell in read_table(table).cells:
         names = [job.name for job in jobs_of(budget.plan(cell))]
-        if names and not is_known_not_to_be_run(cell):
+        if names:
             planned[cell.name] = names
     stored = tables_page.stored_results(table)["cells"]
     assert {name: list(cell["runs"]) for name, cell in stored.items()} == planned
