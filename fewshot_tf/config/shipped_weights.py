@@ -13,11 +13,13 @@ class ShippedWeights(NamedTuple):
     terms: str
 
 
+_MINIIMAGENET = ShippedWeights(
+    "miniimagenet",
+    "ImageNet's pictures (Russakovsky et al., 2015), which are for non-commercial research and teaching",
+)
 WEIGHTS = {
-    "conv4-64-miniimagenet": ShippedWeights(
-        "miniimagenet",
-        "ImageNet's pictures (Russakovsky et al., 2015), which are for non-commercial research and teaching",
-    ),
+    "conv4-64-miniimagenet": _MINIIMAGENET,
+    "conv4-64-miniimagenet-long": _MINIIMAGENET,
     "conv4-64-cub": ShippedWeights(
         "cub",
         "CUB-200-2011's pictures (Wah et al., 2011), which are for non-commercial research and teaching",

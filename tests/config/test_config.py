@@ -55,13 +55,9 @@ def test_methods_share_the_best_known_pretraining_of_conv4_on_photos():
         return {name: value for name, value in config.as_settings().items() if name.startswith("pretrain_")}
 
     melr, *others = (make_config(data="miniimagenet:x", method=name) for name in ("melr", "protonet", "frn"))
-    shipped_weights = make_config(data="miniimagenet:x", **read_recipe("conv4-64-miniimagenet"))
-    twice_as_long = pretraining(shipped_weights) | {
-        "pretrain_steps": 36_000,
-        "pretrain_validate_every": 18_000,
-    }
+    shipped_weights = make_config(data="miniimagenet:x", **read_recipe("conv4-64-miniimagenet-long"))
     for config in (melr, *others):
-        assert (pretraining(config), config.pretrain_pooling) == (twice_as_long, "average")
+        assert (pretraining(config), config.pretrain_pooling) == (pretraining(shipped_weights), "average")
     assert (melr.pooling, melr.mirror, others[-1].mirror) == ("rms", True, False)
     printed = make_config(data="miniimagenet:x", **read_recipe("melr-paper"))
     assert (printed.pooling, printed.mirror, printed.zooms) == ("own", False, 0)
