@@ -60,7 +60,7 @@ def run_unless_finished(
         with plain_cluster_errors(cluster):
             trainer = Trainer(config, records, samplers, folder)
             results = train_and_test(trainer, export)
-            trainer.workers.wait_for_chief()
+            trainer.workers.finish()
         return results
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import keras
 import numpy as np
@@ -46,11 +46,26 @@ class WorkerGroup:
         agreed = (self._gathered(np.array(digests)) == digests).all(axis=0)
         differing = [name for name, same in zip(facts, agreed, strict=True) if not same]
         if differing:
+            self._leave()
             raise UserError(
                 f"The workers differ in {', '.join(differing)}. Give all the same flags and files."
             )
 
-    def wait_for_chief(self) -> None:
+    def finish(self) -> None:
+        """Wait until the chief has written its results. After that, any worker may exit."""
+        self._meet()
+        self._leave()
+
+    def _leave(self) -> None:
+        """Make one more exchange, whose failure does not matter.
+
+        A worker can complete an exchange and exit while another still waits for its reply. None completes
+        this exchange before all have begun it, so the one before it has reached them all.
+        """
+        with suppress(tf.errors.OpError):
+            self._meet()
+
+    def _meet(self) -> None:
         self.from_chief(np.zeros(1, np.int64))
 
     def _gathered(self, values: np.ndarray) -> np.ndarray:

@@ -1,4 +1,5 @@
 import json
+import signal
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from fewshot_tf import UserError, train
 from fewshot_tf.config.cluster import read_cluster
 from tests.forks import forking
-from tests.processes import finished, forking_in_private_network, wait_until
+from tests.processes import finished, forking_in_private_network
 
 pytestmark = pytest.mark.usefixtures("economy")
 
@@ -26,12 +27,13 @@ def flags(out, more=""):
     return [*f"{FLAGS} {more}".split(), "--out", str(out)]
 
 
-def start_workers(start, *arguments):
-    configs = ({"cluster": {"worker": WORKERS}, "task": {"type": "worker", "index": n}} for n in (0, 1))
-    return [
-        start("fewshot_tf.train", *worker_flags, TF_CONFIG=json.dumps(config))
-        for worker_flags, config in zip(arguments, configs, strict=True)
-    ]
+def start_worker(start, index, arguments, module="fewshot_tf.train"):
+    config = {"cluster": {"worker": WORKERS}, "task": {"type": "worker", "index": index}}
+    return start(module, *arguments, TF_CONFIG=json.dumps(config))
+
+
+def start_workers(start, chief_arguments, other_arguments):
+    return start_worker(start, 0, chief_arguments), start_worker(start, 1, other_arguments)
 
 
 def logged(run):
@@ -81,9 +83,9 @@ def test_a_killed_worker_costs_only_the_steps_since_the_checkpoint(tmp_path, las
     more += " --method protonet"  # the test above covers MELR's larger graph
     broken, unbroken = (flags(tmp_path / name, more) for name in ("broken", "unbroken"))
     with forking_in_private_network() as start:
-        chief, other = start_workers(start, broken, broken)
-        wait_until((tmp_path / "broken/checkpoints/meta-0000000010.npz").exists, chief, other)
-        other.kill()
+        chief = start_worker(start, 0, broken)
+        other = start_worker(start, 1, broken, "tests.training.dying_worker")
+        finished(other, -signal.SIGKILL)
         assert "Another worker has stopped" in finished(chief, 2)[1]
         (_, notes), _ = map(finished, start_workers(start, broken, broken))
         assert "Meta-training resumes at step 10" in notes
