@@ -44,6 +44,8 @@ _CONV4_META_TRAINING = {
     "blend": 0.5,
     "validate_every": 1500,
 }
+# Chosen on this benchmark's validation classes. The others have not been measured with it.
+_MINIIMAGENET_META_TRAINING = {"augment": "strong", "steps": 9000}
 _CONV4_PRETRAINING_STEPS = {
     "miniimagenet": 36_000,
     "tieredimagenet": 54_000,
@@ -121,7 +123,10 @@ def _conv4_defaults(
     has_own_rates = "optimizer" in chosen or "learning_rate" in chosen
     if has_own_rates or values["freeze_backbone"] or method.has_untrainable_head:
         return defaults
-    return defaults | _CONV4_META_TRAINING
+    defaults |= _CONV4_META_TRAINING
+    if benchmark == "miniimagenet":
+        defaults |= _MINIIMAGENET_META_TRAINING
+    return defaults
 
 
 def _method_defaults(method: "Assembly") -> dict[str, Any]:

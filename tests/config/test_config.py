@@ -75,6 +75,16 @@ def test_muon_meta_trains_conv4_on_benchmarks_unless_the_run_has_rates_of_its_ow
     assert optimiser(**read_recipe("melr-paper")) == ("adam", 1e-4, 0)
 
 
+def test_meta_training_is_long_and_strongly_augmented_only_where_that_was_measured():
+    def schedule(**settings):
+        config = make_config(**{"data": "miniimagenet:x", "method": "melr", **settings})
+        return config.augment, config.steps
+
+    assert schedule() == schedule(method="protonet-pair") == ("strong", 9000)
+    assert schedule(data="cub:x") == schedule(learning_rate=1e-4) == ("flip", 4500)
+    assert schedule(init="conv4-64-miniimagenet") == ("flip", 400)
+
+
 def test_a_run_passes_its_pool_on_to_those_that_start_from_it(tmp_path):
     write_json(tmp_path / "config.json", {"format": 2, **config_to_json(make_config(data="cub:x"))})
     assert make_config(data="cub:x", init=tmp_path).pooling == "rms"
